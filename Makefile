@@ -1,0 +1,44 @@
+BIN := .venv/bin
+READY := .venv/.ready
+
+# These reach the command as typed, through the environment: no quote or $ in them is special.
+export DEMO_PHOTOS := $(value PHOTOS)
+export DEMO_QUERY := $(value QUERY)
+unexport PHOTOS QUERY
+
+ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-gcc)
+
+.PHONY: demo test lab bench lint env lock
+
+demo: env
+	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
+		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
+
+test: env
+ifeq ($(ARM_TOOLS),)
+	@echo "Leaving out the emulated Arm tests. For them: apt install qemu-user gcc-aarch64-linux-gnu"
+endif
+	$(BIN)/python -m pytest $(if $(ARM_TOOLS),,-m "not emulated")
+
+lab: env
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks
+
+bench: env
+	$(BIN)/cookbook bench
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+env: $(READY)
+
+$(READY): environment.yml constraints.txt pyproject.toml setup.py $(wildcard cookbook/vectors/kernels/*)
+	@sh scripts/setup-env.sh
+	@touch $@
+
+# Adds pins for new dependencies and keeps the rest. Delete a line to let that package move.
+lock:
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-annotate --no-header --output-file constraints.txt

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the snapshot and the bundle."""

@@ -1,0 +1,16 @@
+"""SHA-256 of files and of JSON values."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def short_digest(value: object) -> str:
+    """16 hex digits for a JSON value. Stored identities depend on this exact spelling."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,50 @@
+"""A folder's list of checksums. Runtimes load a damaged file and answer wrongly without a word."""
+
+import json
+from pathlib import Path
+
+from cookbook.core.digests import file_digest
+from cookbook.core.errors import InputError, newer_format
+from cookbook.core.parallel import parallel_map
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+class DamagedError(InputError):
+    """A file is missing, or is not the one that was written."""
+
+
+def write_manifest(folder: Path) -> None:
+    digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+    text = json.dumps({"format": FORMAT, "sha256": digests}, indent=2)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, str]:
+    """The recorded digest of each file."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        version = manifest["format"]
+        digests = dict(manifest["sha256"]) if version <= FORMAT else {}
+    except FileNotFoundError as error:
+        raise DamagedError(f"{MANIFEST} is missing") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"{MANIFEST} cannot be read") from error
+    if version > FORMAT:
+        raise newer_format(f"The bundle {folder}", version, FORMAT)
+    if any(Path(str(name)).name != name for name in digests):
+        raise DamagedError(f"{MANIFEST} names a file outside the folder")
+    return digests
+
+
+def verify_manifest(folder: Path) -> dict[str, str]:
+    digests = read_manifest(folder)
+    for name in digests:
+        if not (folder / name).is_file():
+            raise DamagedError(f"{name} is missing")
+    found = parallel_map(file_digest, [folder / name for name in digests])
+    for name, digest in zip(digests, list(found), strict=True):
+        if digest != digests[name]:
+            raise DamagedError(f"{name} does not match its checksum")
+    return digests

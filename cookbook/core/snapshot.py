@@ -1,0 +1,168 @@
+"""The snapshot: a recipe for a bundle, and the three identities that follow from it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from cookbook.core.digests import short_digest
+
+FORMAT = 1
+IDENTITIES = ("space_id", "feature_version", "query_version")
+
+Side = Literal["image", "text"]
+SIDES: tuple[Side, Side] = ("image", "text")
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Positive = Annotated[float, Field(gt=0)]
+Byte = Annotated[int, Field(ge=0, le=255)]
+Extent = Annotated[int, Field(ge=1, le=4096)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **fields: Any) -> Self:
+        """A validated copy with some fields replaced."""
+        return self.model_validate({**dict(self), **fields})
+
+    def hashed(self, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+        # Nulls are left out, so an optional field added later moves no stored identity.
+        return self.model_dump(mode="json", exclude=set(without), exclude_none=True)
+
+
+class Model(Section):
+    source: str = Field(min_length=1)
+    revision: str | None = None
+    weights_digest: Sha256
+    architecture: dict[str, str | int | float]
+    dimension: int = Field(ge=1)
+    logit_scale: float
+    logit_bias: float
+
+
+class Preprocessing(Section):
+    decode: Literal["reduced", "full"]
+    orientation: Literal["upright"]
+    color: Literal["srgb"]
+    background: tuple[Byte, Byte, Byte]
+    resize: Literal["squash"]
+    width: Extent
+    height: Extent
+    filter: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+    rescale: Positive
+    mean: tuple[float, float, float]
+    std: tuple[Positive, Positive, Positive]
+
+
+class Tokenization(Section):
+    kind: Literal["sentencepiece"]
+    digest: Sha256
+    lowercase: bool
+    strip_punctuation: bool
+    length: int = Field(ge=2, le=4096)
+    padding: Literal["right"]
+    pad_id: int = Field(ge=0)
+    end_id: int = Field(ge=0)
+
+
+class Quantization(Section):
+    """Dynamic int8. A plan without `float_layers` is unresolved, and a build scans for them."""
+
+    weight_bits: Literal[7, 8]
+    activations: Literal["per_token", "per_tensor"]
+    target_cosine: float = Field(gt=0, lt=1)
+    calibration_size: int = Field(ge=1)
+    calibration_digest: str | None = None
+    float_layers: tuple[str, ...] | None = None
+
+    @field_validator("float_layers")
+    @classmethod
+    def _as_a_set(cls, layers: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return None if layers is None else tuple(sorted(set(layers)))
+
+
+class Tower(Section):
+    runtime: Literal["onnxruntime"]
+    backend: Literal["cpu"]
+    opset: int = Field(ge=18)
+    precision: Literal["float32", "int8"]
+    quantization: Quantization | None = None
+
+    @model_validator(mode="after")
+    def _int8_has_a_plan(self) -> Self:
+        if (self.precision == "int8") != (self.quantization is not None):
+            raise ValueError("'quantization' is required for int8, and must be null for float32")
+        return self
+
+    @property
+    def resolved(self) -> bool:
+        return self.quantization is None or self.quantization.float_layers is not None
+
+    def identity(self) -> dict[str, Any]:
+        identity = self.hashed(without=("quantization",))
+        if self.quantization:
+            # These two only steer the scan. What the scan found is hashed.
+            steering = ("target_cosine", "calibration_size")
+            identity["quantization"] = self.quantization.hashed(without=steering)
+        return identity
+
+
+class Index(Section):
+    structure: Literal["exact"] = "exact"
+
+
+class Snapshot(Section):
+    format: Literal[1]
+    name: str = Field(min_length=1)
+    model: Model
+    preprocessing: Preprocessing
+    tokenizer: Tokenization
+    image_tower: Tower
+    text_tower: Tower
+    index: Index = Index()
+    results: dict[str, JsonValue] = Field(default_factory=dict)
+    versions: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def space_id(self) -> str:
+        """When this changes, no vector is comparable any more."""
+        model = self.model
+        return short_digest({"weights": model.weights_digest, "architecture": model.architecture})
+
+    @property
+    def feature_version(self) -> str:
+        """When this changes, photos must be embedded again."""
+        return self._version(self.preprocessing, self.image_tower)
+
+    @property
+    def query_version(self) -> str:
+        """When this changes, stored vectors stay good and quality must be measured again."""
+        return self._version(self.tokenizer, self.text_tower)
+
+    def _version(self, inputs: Section, tower: Tower) -> str:
+        return short_digest(
+            {"space": self.space_id, "inputs": inputs.hashed(), "tower": tower.identity()}
+        )
+
+    def identities(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in IDENTITIES}
+
+    def tower(self, side: Side) -> Tower:
+        return self.image_tower if side == "image" else self.text_tower
+
+    def with_plan(self, side: Side, plan: Quantization | None) -> Self:
+        precision = "int8" if plan else "float32"
+        tower = self.tower(side).changed(precision=precision, quantization=plan)
+        return self.changed(**{f"{side}_tower": tower})
+
+    def in_float32(self) -> Self:
+        return self.with_plan("image", None).with_plan("text", None)
+
+    def differing_keys(self, other: Self) -> list[str]:
+        """The settings that differ, as `section.key`."""
+        keys = []
+        for name, section in self:
+            if isinstance(section, Section):
+                theirs = dict(getattr(other, name))
+                keys += [f"{name}.{key}" for key, value in section if value != theirs[key]]
+        return keys

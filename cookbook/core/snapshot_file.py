@@ -1,0 +1,101 @@
+"""Snapshots as JSON text: finding, reading and writing them."""
+
+import json
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from cookbook.core.atomic import atomic_file
+from cookbook.core.errors import InputError, did_you_mean, newer_format
+from cookbook.core.locations import shipped
+from cookbook.core.snapshot import FORMAT, IDENTITIES, Section, Snapshot
+from cookbook.core.text import read_text
+
+DEFAULT_SNAPSHOT = "photo-search"
+FILE_IN_BUNDLE = "snapshot.json"
+_LIMIT_MB = 8
+
+
+def shipped_snapshots() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("snapshots").glob("*.json"))}
+
+
+def load_snapshot(reference: str | Path) -> Snapshot:
+    """Read a file, a bundle's snapshot, or a shipped snapshot by its name."""
+    path = Path(reference).expanduser()
+    names = shipped_snapshots()
+    if (path / FILE_IN_BUNDLE).is_file():
+        path /= FILE_IN_BUNDLE
+    elif str(reference) in names and not path.is_file():
+        path = names[str(reference)]
+    elif path.is_dir():
+        raise InputError(f"{path} holds no {FILE_IN_BUNDLE}. Name a snapshot file or a bundle.")
+    elif not path.exists():
+        raise InputError(
+            f"'{reference}' is not a file, a bundle or a shipped snapshot ({', '.join(names)})."
+            + (did_you_mean(str(reference), names) or " Check the path.")
+        )
+    return parse_snapshot(read_text(path, _LIMIT_MB), str(path))
+
+
+def parse_snapshot(text: str, origin: str) -> Snapshot:
+    try:
+        fields = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid JSON: {error}. Correct it there.") from error
+    if not isinstance(fields, dict) or type(fields.get("format")) is not int:
+        raise InputError(
+            f"{origin} is not a snapshot: it has no 'format' number. "
+            f"Start from a copy of {shipped_snapshots()[DEFAULT_SNAPSHOT]}."
+        )
+    if fields["format"] > FORMAT:
+        raise newer_format(f"The snapshot {origin}", fields["format"], FORMAT)
+    # Identities are written for people and diffs. They are always computed, never read.
+    settings = {key: value for key, value in fields.items() if key not in IDENTITIES}
+    try:
+        return Snapshot.model_validate(settings)
+    except ValidationError as error:
+        problems = " ".join(_explain(problem) for problem in error.errors()[:4])
+        raise InputError(f"Correct the snapshot {origin}: {problems}") from error
+
+
+def snapshot_text(snapshot: Snapshot) -> str:
+    fields = snapshot.model_dump(mode="json") | snapshot.identities()
+    return json.dumps(fields, indent=2, sort_keys=True, allow_nan=False) + "\n"
+
+
+def save_snapshot(snapshot: Snapshot, path: Path) -> None:
+    with atomic_file(path) as stream:
+        stream.write(snapshot_text(snapshot).encode())
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the key '{key}' stands twice")
+        fields[key] = value
+    return fields
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not a number")
+
+
+def _explain(problem: Any) -> str:
+    location = [str(part) for part in problem["loc"]]
+    key = ".".join(location)
+    if problem["type"] == "extra_forbidden":
+        return f"'{key}' is unknown." + did_you_mean(location[-1], _keys_at(location[:-1]))
+    if problem["type"] == "missing":
+        return f"'{key}' is missing."
+    return f"'{key}': {problem['msg']}."
+
+
+def _keys_at(location: list[str]) -> list[str]:
+    section: type[Section] = Snapshot
+    for key in location:
+        annotation: Any = section.model_fields[key].annotation
+        section = (get_args(annotation) or (annotation,))[0]
+    return list(section.model_fields)

@@ -1,0 +1,86 @@
+"""A gallery as one file that is mapped, not read. It is a cache: any doubt means rebuilding it."""
+
+import hashlib
+import math
+import mmap
+import struct
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cookbook.vectors.codes import CodedRows, Frame, encode, fit_frame, row_layout
+from cookbook.vectors.embeddings import Floats
+from cookbook.vectors.gallery import Gallery
+
+FORMAT = 1
+_MAGIC = b"CKBKSCAN"
+_HEADER = struct.Struct("<8sIIQ32s")  # magic, format, dimension, rows, digest of the stamp
+_ALIGNMENT = 64
+
+Labels = NDArray[np.int64]
+Chunks = Callable[[], Iterable[tuple[Labels, Floats]]]
+
+
+def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunks: Chunks) -> None:
+    """Write labelled unit vectors, holding one chunk at a time. `chunks` is called twice."""
+    frame = fit_frame((vectors for _, vectors in chunks()), dimension)
+    *positions, end = _offsets(rows, dimension)
+    stream.truncate(end)
+    stream.write(_header(stamp, rows, dimension))
+
+    def append(section: int, array: NDArray[Any]) -> None:
+        stream.seek(positions[section])
+        positions[section] += stream.write(array.tobytes())
+
+    for section, array in enumerate(frame):
+        append(section, array)
+    for labels, vectors in chunks():
+        arrays: list[NDArray[Any]] = [labels, *encode(vectors, frame)]
+        for section, array in enumerate(arrays, start=len(frame)):
+            append(section, array)
+    stream.flush()
+
+
+def map_gallery(stream: BinaryIO, stamp: str) -> tuple[Gallery, Labels] | None:
+    """The gallery and its rows' labels, or None unless the file is whole and has this stamp."""
+    stream.seek(0)
+    header = stream.read(_HEADER.size)
+    if len(header) < _HEADER.size:
+        return None
+    _, _, dimension, rows, _ = _HEADER.unpack(header)
+    *offsets, end = _offsets(rows, dimension)
+    if header != _header(stamp, rows, dimension) or stream.seek(0, 2) != end:
+        return None
+    memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    center, spread, labels, *coded = (
+        np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
+        for (shape, kind), offset in zip(_layout(rows, dimension), offsets, strict=True)
+    )
+    return Gallery._over(CodedRows(*coded), Frame(center, spread)), labels
+
+
+def open_gallery(path: Path, stamp: str) -> tuple[Gallery, Labels] | None:
+    try:
+        with path.open("rb") as stream:
+            return map_gallery(stream, stamp)
+    except OSError:
+        return None
+
+
+def _header(stamp: str, rows: int, dimension: int) -> bytes:
+    return _HEADER.pack(_MAGIC, FORMAT, dimension, rows, hashlib.sha256(stamp.encode()).digest())
+
+
+def _layout(rows: int, dimension: int) -> list[tuple[tuple[int, ...], str]]:
+    frame = [((dimension,), "<f4")] * len(Frame._fields)
+    return [*frame, ((rows,), "<i8"), *row_layout(rows, dimension)]
+
+
+def _offsets(rows: int, dimension: int) -> list[int]:
+    """Where each array starts, and last the file's size."""
+    arrays = (math.prod(shape) * np.dtype(t).itemsize for shape, t in _layout(rows, dimension))
+    return list(accumulate(-(-n // _ALIGNMENT) * _ALIGNMENT for n in (_HEADER.size, *arrays)))

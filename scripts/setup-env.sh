@@ -1,0 +1,70 @@
+#!/bin/sh
+# Creates or updates .venv/: with micromamba, mamba or conda if one is there, else with venv.
+# ENV_TOOL=micromamba|mamba|conda|venv makes the choice by hand.
+set -eu
+cd "$(dirname "$0")/.."
+prefix="$PWD/.venv"
+log="$PWD/out/setup.log"
+
+fail() {
+    echo "error: $1" >&2
+    exit 2
+}
+
+logged() {
+    "$@" >>"$log" 2>&1 && return
+    tail -n 20 "$log" >&2
+    fail "Set-up failed; the whole log is $log. Check the network and run make again."
+}
+
+find_conda() {
+    # These tools are often shell functions, which a script cannot see. Their variables it can.
+    for tool in micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}"; do
+        if [ -n "$tool" ] && command -v "$tool" >/dev/null; then
+            echo "$tool"
+            return
+        fi
+    done
+    echo venv
+}
+
+find_python() {
+    for python in python3.11 python3.12 python3.13 python3; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$python"
+            return
+        fi
+    done
+    fail "Found neither conda nor Python 3.11 or newer. Install micromamba or Python."
+}
+
+install_package() {
+    logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
+}
+
+compiler="${CC:-cc}"
+command -v "${compiler%% *}" >/dev/null ||
+    fail "The search kernel needs a C compiler: apt install build-essential, or xcode-select --install."
+
+mkdir -p out
+: >"$log"
+tool="${ENV_TOOL:-$(find_conda)}"
+
+# A conda environment is made anew when its recipe changes, or when making it was cut short.
+if [ -d "$prefix/conda-meta" ] && ! cmp -s environment.yml "$prefix/environment.yml"; then
+    rm -rf "$prefix"
+fi
+
+if "$prefix/bin/python" -m pip --version >/dev/null 2>&1; then
+    echo "Updating .venv/ (log: out/setup.log)" >&2
+    install_package
+elif [ "$tool" = venv ]; then
+    python="$(find_python)"
+    echo "Creating .venv/ with $python, which takes a few minutes (log: out/setup.log)" >&2
+    logged "$python" -m venv "$prefix"
+    install_package
+else
+    echo "Creating .venv/ with $tool, which takes a few minutes (log: out/setup.log)" >&2
+    logged "$tool" env create --yes --prefix "$prefix" --file environment.yml
+    cp environment.yml "$prefix/environment.yml"
+fi

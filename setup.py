@@ -1,0 +1,30 @@
+"""What pyproject.toml cannot say: the C kernels, and the top-level folders that ship."""
+
+from pathlib import Path
+
+from setuptools import Extension, find_packages, setup
+
+KERNELS = Path("cookbook/vectors/kernels")
+SHIPPED = {f"cookbook.shipped.{folder}": folder for folder in ("data", "notebooks", "snapshots")}
+
+setup(
+    packages=[*find_packages(include=["cookbook*"]), *SHIPPED],
+    package_dir=SHIPPED,
+    include_package_data=False,
+    package_data={
+        "cookbook": ["py.typed"],
+        "cookbook.vectors": ["*.pyi"],
+        **{name: ["*.csv", "*.md", "*.ipynb", "*.json", "results/*.json"] for name in SHIPPED},
+    },
+    ext_modules=[
+        Extension(
+            "cookbook.vectors._scan",
+            sources=sorted(path.as_posix() for path in KERNELS.glob("*.c")),
+            depends=sorted(path.as_posix() for path in KERNELS.glob("*.h")),
+            # No fused multiply-add, so that a score has the same bits on x86 and Arm.
+            extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
+            py_limited_api=True,
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
