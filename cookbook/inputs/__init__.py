@@ -1,0 +1,1 @@
+"""Photos to pixels, text to tokens, and the files that users bring."""

@@ -1,0 +1,47 @@
+"""From any pixel format to the 8-bit sRGB that a viewer shows."""
+
+import io
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageCms
+
+
+def flatten(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
+    """An opaque 8-bit image in mode L, RGB or CMYK, which can all be resampled."""
+    if image.mode.startswith("I") or image.mode == "F":
+        return _to_eight_bits(image)
+    if image.has_transparency_data:
+        layered = image if image.mode == "RGBA" else image.convert("RGBA")
+        canvas = Image.new("RGB", image.size, background)
+        canvas.paste(layered, mask=layered)
+        return canvas
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def to_srgb(image: Image.Image, profile: object) -> Image.Image:
+    transform = _transform(profile, image.mode) if isinstance(profile, bytes) else None
+    return transform.apply(image) if transform else image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    peak = values.max()
+    if image.mode.startswith("I;16") or peak > 255:
+        values *= 255 / max(peak, 65535)
+    elif image.mode == "F" and peak <= 1:
+        values *= 255
+    return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
+
+
+@lru_cache(maxsize=8)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None where the profile is sRGB already, is broken, or does not fit the pixels."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).lower().startswith("srgb"):
+            return None
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None

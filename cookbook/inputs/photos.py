@@ -1,0 +1,135 @@
+"""The one way from a photo file to a model's input. Notebooks, builds and the indexer use it."""
+
+import threading
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import Image, JpegImagePlugin, UnidentifiedImageError
+
+from cookbook.core.errors import InputError
+from cookbook.core.locations import similar_path
+from cookbook.core.snapshot import Preprocessing
+from cookbook.inputs.color import flatten, to_srgb
+from cookbook.inputs.metadata import Metadata, read_capture, read_orientation
+
+pillow_heif.register_heif_opener()
+
+MAX_FILE_MB = 512
+MAX_MEGAPIXELS = 80
+
+# By content, whatever the name. Pillow's other readers stay off: some start outside programs.
+_FORMATS = ("PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP")
+_JPEG_MAGIC = b"\xff\xd8\xff"
+# A JPEG decodes at 1/2, 1/4 or 1/8 of its size for little. Stopping at twice the model's input
+# leaves the last step to the model's own filter, which keeps the vector near a full decode's.
+_REDUCED_MARGIN = 2
+_LARGE_PIXELS = 30_000_000
+_one_large_photo = threading.Lock()
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Pixels = NDArray[np.uint8]
+
+
+class PhotoError(Exception):
+    """Why one file cannot be used, as a phrase to print after its name."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: Pixels  # (height, width, 3): upright, sRGB, at the model's size
+    metadata: Metadata
+
+
+def load_photo(path: Path, recipe: Preprocessing) -> Decoded:
+    """Decode a photo that the user named, so that a failure is the command's."""
+    if not path.is_file():
+        raise InputError(f"There is no photo at {path}.{similar_path(path) or ' Check the path.'}")
+    try:
+        check_file_size(path.stat().st_size)
+        with path.open("rb") as stream:
+            return decode_photo(stream, recipe)
+    except (PhotoError, OSError) as error:
+        raise InputError(f"Cannot use {path}: {error}. Choose another photo.") from error
+
+
+def check_file_size(size: int) -> None:
+    if size == 0:
+        raise PhotoError("the file is empty")
+    if size > MAX_FILE_MB * 2**20:
+        raise PhotoError(f"the file is over the limit of {MAX_FILE_MB} MB")
+
+
+def decode_photo(stream: BinaryIO, recipe: Preprocessing) -> Decoded:
+    try:
+        return _decode(_open(stream), recipe)
+    except (PhotoError, MemoryError):
+        raise
+    except UnidentifiedImageError as error:
+        raise PhotoError("not a readable JPEG, PNG, WebP, HEIC, AVIF, TIFF, GIF or BMP") from error
+    except Image.DecompressionBombError as error:
+        raise _too_many_pixels() from error
+    except Exception as error:  # decoders signal damage with many kinds of exception
+        if isinstance(error, OSError) and error.errno:
+            raise  # the disk failed, and the file may be fine
+        raise PhotoError(f"damaged or cut short ({str(error).strip()})") from error
+
+
+def to_tensor(pixels: Pixels, recipe: Preprocessing) -> NDArray[np.float32]:
+    """Normalise to the `(1, 3, height, width)` array that an image tower takes."""
+    scaled = (pixels * recipe.rescale).astype(np.float32)
+    normalised = (scaled - np.array(recipe.mean, np.float32)) / np.array(recipe.std, np.float32)
+    return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None])
+
+
+def _open(stream: BinaryIO) -> Image.Image:
+    stream.seek(0)
+    is_jpeg = stream.read(len(_JPEG_MAGIC)) == _JPEG_MAGIC
+    stream.seek(0)
+    # Image.open would refuse a huge JPEG by its full size, though a reduced decode is small.
+    return JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
+
+
+def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
+    width, height = image.size
+    if recipe.decode == "reduced" and image.format == "JPEG":
+        least = _REDUCED_MARGIN * max(recipe.width, recipe.height)
+        image.draft(None, (least, least))
+    area = image.width * image.height
+    if area > MAX_MEGAPIXELS * 1e6:
+        raise _too_many_pixels()
+
+    with _one_large_photo if area > _LARGE_PIXELS else nullcontext():
+        # TIFF and HEIF turn themselves as they load, so only afterwards does the tag say
+        # what is left to do.
+        image.load()
+        turn = _UPRIGHT.get(read_orientation(image))
+        capture, profile = read_capture(image), image.info.get("icc_profile")
+        if image.format != "JPEG":
+            width, height = image.size
+        upright = flatten(image, recipe.background)
+        if turn is not None:
+            upright = upright.transpose(turn)
+        resample = Image.Resampling[recipe.filter.upper()]
+        small = upright.resize((recipe.width, recipe.height), resample)
+
+    if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
+        width, height = height, width
+    return Decoded(np.asarray(to_srgb(small, profile)), Metadata(width, height, **capture))
+
+
+def _too_many_pixels() -> PhotoError:
+    return PhotoError(f"it decodes to more than the limit of {MAX_MEGAPIXELS} megapixels")

@@ -1,0 +1,142 @@
+"""A library on disk: the database, its own copies of bundles, and the gallery file."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from cookbook.core.atomic import PARTIAL, atomic_file
+from cookbook.core.bundle import Bundle
+from cookbook.core.errors import InputError
+from cookbook.core.locations import similar_path
+from cookbook.core.manifest import DamagedError
+from cookbook.library.store import Active, Store
+from cookbook.vectors.gallery import Gallery
+from cookbook.vectors.gallery_file import Labels, map_gallery, open_gallery, write_gallery
+
+_DATABASE = "library.sqlite"
+_GALLERY = "gallery.bin"
+
+
+class Library:
+    def __init__(self, folder: Path, store: Store) -> None:
+        self.folder = folder
+        self.store = store
+
+    def active(self) -> Active:
+        if active := self.store.active():
+            return active
+        raise empty_library(self.folder)
+
+    def bundle_folder(self, bundle_id: str) -> Path:
+        return self.folder / "bundles" / bundle_id
+
+    def open_bundle(self, bundle_id: str) -> Bundle:
+        try:
+            return Bundle.open(self.bundle_folder(bundle_id))
+        except InputError as error:
+            if self.bundle_folder(bundle_id).is_dir() and not isinstance(error, DamagedError):
+                raise
+            raise InputError(
+                f"The library's bundle {self.bundle_folder(bundle_id)} is damaged: "
+                f"{error.__cause__ or 'it is missing'}. The vectors are safe. Restore it with: "
+                "cookbook index FOLDER --bundle BUNDLE (the default is named photo-search)"
+            ) from error
+
+    def keep_copy(self, bundle: Bundle) -> None:
+        """Copy a bundle in, unless a whole copy is here already."""
+        folder = self.bundle_folder(bundle.id)
+        if folder.resolve() == bundle.folder.resolve():
+            return
+        try:
+            Bundle.open(folder)
+        except InputError:
+            bundle.copy_to(folder)
+
+    def gallery(self, active: Active, dimension: int) -> tuple[Gallery, Labels]:
+        """Searchable vectors and their photo ids. Call in the transaction that read `active`."""
+        path = self.folder / _GALLERY
+        if mapped := open_gallery(path, active.revision):
+            return mapped
+        with suppress(OSError), atomic_file(path) as stream:
+            self._write_gallery(stream, active, dimension)
+        if mapped := open_gallery(path, active.revision):
+            return mapped
+        with tempfile.TemporaryFile() as scratch:  # the library is read-only, or its disk is full
+            self._write_gallery(scratch, active, dimension)
+            mapped = map_gallery(scratch, active.revision)
+        assert mapped
+        return mapped
+
+    def _write_gallery(self, stream: BinaryIO, active: Active, dimension: int) -> None:
+        version = active.feature_version
+        rows = self.store.count_searchable(version)
+        with ExitStack() as cursors:  # each holds the database until it is closed
+            write_gallery(
+                stream,
+                active.revision,
+                rows,
+                dimension,
+                lambda: cursors.enter_context(closing(self.store.searchable_vectors(version))),
+            )
+
+
+def empty_library(folder: Path) -> InputError:
+    return InputError(
+        f"The library {folder} has no photos. Add some with: "
+        f"cookbook index FOLDER --library {shlex.quote(str(folder))}"
+    )
+
+
+def is_library(folder: Path) -> bool:
+    return (folder / _DATABASE).is_file()
+
+
+def has_bundle(folder: Path) -> bool:
+    if not is_library(folder):
+        return False
+    with closing(Store(folder / _DATABASE)) as store:
+        return store.active() is not None
+
+
+@contextmanager
+def reading_library(folder: Path) -> Iterator[Library]:
+    if not is_library(folder):
+        raise InputError(
+            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)} "
+            "Make one with 'cookbook index FOLDER', or name another with --library."
+        )
+    with closing(Store(folder / _DATABASE)) as store:
+        yield Library(folder, store)
+
+
+@contextmanager
+def writing_library(folder: Path) -> Iterator[Library]:
+    """Open or create a library as its only writer. The lock ends with the process."""
+    from filelock import FileLock, Timeout  # slow to import, and a search never needs it
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(
+            f"{folder} is a file, and a library is a folder. Choose another --library."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "writer.lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(
+            f"Another 'cookbook index' is writing to {folder}. Wait for it to finish."
+        ) from error
+    with lock, closing(Store(folder / _DATABASE)) as store:
+        _sweep_drafts(folder)
+        yield Library(folder, store)
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Remove what a killed process left half-written."""
+    for draft in folder.glob(f".{_GALLERY}.*{PARTIAL}"):
+        draft.unlink(missing_ok=True)
+    for draft in folder.glob(f"bundles/.*{PARTIAL}"):
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,0 +1,102 @@
+"""One worker's step: hash a file and, if its content is new, decode and embed it."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from cookbook.core.snapshot import Preprocessing
+from cookbook.core.text import printable
+from cookbook.inputs.metadata import Metadata
+from cookbook.inputs.photos import PhotoError, check_file_size, decode_photo
+from cookbook.library.walk import FoundFile, Stamp
+from cookbook.runtimes.encoders import ImageEncoder
+from cookbook.vectors.embeddings import Floats
+
+
+@dataclass(frozen=True)
+class Content:
+    metadata: Metadata
+    vector: Floats
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    passing: bool = False  # not the file's own fault, so the next run tries again
+
+
+@dataclass(frozen=True)
+class Reading:
+    file: FoundFile
+    digest: str | None
+    # None when the store has this content. A copy shares the future of the file being embedded,
+    # so that its worker can move on.
+    outcome: Future[Content | Failure] | Failure | None
+
+
+class PhotoReader:
+    """Thread-safe. It embeds each content once, however many files hold it."""
+
+    def __init__(
+        self, encoder: ImageEncoder, recipe: Preprocessing, is_stored: Callable[[str], bool]
+    ) -> None:
+        self._encoder = encoder
+        self._recipe = recipe
+        self._is_stored = is_stored
+        self._unstored: dict[str, Future[Content | Failure]] = {}
+        self._lock = threading.Lock()
+
+    def read(self, file: FoundFile) -> Reading:
+        try:
+            with Path(file.path).open("rb") as stream:
+                file = file._replace(stamp=_stamp(stream))
+                check_file_size(file.stamp.size)
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+                return Reading(file, digest, self._embed_once(digest, stream, file.stamp))
+        except (PhotoError, OSError) as error:
+            return Reading(file, None, _failure(error))
+
+    def forget(self, digest: str) -> None:
+        """Let go of an outcome once it has been committed."""
+        with self._lock:
+            self._unstored.pop(digest, None)
+
+    def _embed_once(
+        self, digest: str, stream: BinaryIO, stamp: Stamp
+    ) -> Future[Content | Failure] | None:
+        with self._lock:
+            if digest in self._unstored:
+                return self._unstored[digest]
+            if self._is_stored(digest):
+                return None
+            outcome = self._unstored[digest] = Future()
+        try:
+            outcome.set_result(self._embed(stream, stamp))
+        except Exception as error:  # a broken model: raised where the result is collected
+            outcome.set_exception(error)
+        return outcome
+
+    def _embed(self, stream: BinaryIO, stamp: Stamp) -> Content | Failure:
+        try:
+            decoded = decode_photo(stream, self._recipe)
+        except (PhotoError, OSError, MemoryError) as error:
+            return _failure(error)
+        if _stamp(stream) != stamp:  # the digest would name other bytes than the vector's
+            return Failure("it changed while it was being read", passing=True)
+        return Content(decoded.metadata, self._encoder.embed_pixels(decoded.pixels))
+
+
+def _stamp(stream: BinaryIO) -> Stamp:
+    return Stamp.of(os.fstat(stream.fileno()))
+
+
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, PhotoError):
+        return Failure(printable(error))
+    cause = error.strerror if isinstance(error, OSError) else "out of memory"
+    return Failure(f"cannot be read ({cause})", passing=True)

@@ -1,0 +1,1 @@
+"""Parity, recall, time and memory."""

@@ -1,0 +1,20 @@
+"""A bundle's encoders, handed out only once they have reproduced its probes."""
+
+from cookbook.core.bundle import TOKENIZER, Bundle
+from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
+from cookbook.runtimes.onnx_runtime import OnnxRunner
+from cookbook.runtimes.probes import check_image_probes, check_text_probes
+
+
+def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) -> ImageEncoder:
+    """`threads` share each run. For throughput keep it at 1, and call from `callers` threads."""
+    encoder = ImageEncoder(OnnxRunner(bundle.graph("image"), threads=threads), bundle.snapshot)
+    check_image_probes(bundle, encoder, callers)
+    return encoder
+
+
+def load_text_encoder(bundle: Bundle, *, threads: int = 1) -> TextEncoder:
+    runner = OnnxRunner(bundle.graph("text"), threads=threads)
+    encoder = TextEncoder(runner, bundle.snapshot, bundle.folder / TOKENIZER)
+    check_text_probes(bundle, encoder)
+    return encoder
