@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios beside peers that run in the same benchmark."""

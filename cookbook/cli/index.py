@@ -1,0 +1,38 @@
+import argparse
+from dataclasses import asdict
+
+from cookbook.cli.options import add_library, positive, user_path
+from cookbook.cli.output import say, say_json, warn
+
+HELP = "Add folders of photos to a library, embedding only what is new or changed."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=user_path, metavar="DIR")
+    add_library(parser)
+    parser.add_argument(
+        "--bundle",
+        help="a bundle's folder, or a snapshot to build "
+        "(default: the library's own, and photo-search for a new library)",
+    )
+    parser.add_argument(
+        "--threads", type=positive, metavar="N", help="photos at a time (default: one a core)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from cookbook.core.snapshot_file import DEFAULT_SNAPSHOT
+    from cookbook.library.folder import has_bundle
+    from cookbook.library.indexing import check_folders, index_folders
+    from cookbook.recipes.bundles import resolve_bundle
+
+    check_folders(arguments.folders, arguments.library)
+    reference = arguments.bundle or (None if has_bundle(arguments.library) else DEFAULT_SNAPSHOT)
+    bundle = resolve_bundle(reference) if reference else None
+    counts = index_folders(
+        arguments.folders, arguments.library, bundle, threads=arguments.threads, warn=warn
+    )
+    if arguments.json:
+        say_json(asdict(counts))
+    else:
+        say(", ".join(f"{count:,} {name}" for name, count in asdict(counts).items()))

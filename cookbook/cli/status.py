@@ -1,0 +1,63 @@
+import argparse
+from dataclasses import asdict
+from typing import Any
+
+from cookbook.cli.options import add_library
+from cookbook.cli.output import say, say_json, say_table
+
+HELP = "Report what a library holds, and which files were skipped."
+_SKIPPED_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_library(parser)
+    parser.add_argument("--files", action="store_true", help="list every file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from cookbook.library.folder import reading_library
+
+    with reading_library(arguments.library) as library, library.store.transaction():
+        store, active = library.store, library.active()
+        snapshot = library.open_bundle(active.bundle_id).snapshot
+        skipped = store.skipped()
+        report: dict[str, Any] = {
+            "library": str(library.folder),
+            "snapshot": snapshot.name,
+            "model": snapshot.model.source,
+            **snapshot.identities(),
+            "counts": {
+                "photos": store.count_searchable(active.feature_version),
+                "files": store.count_files(missing=False),
+                "skipped": len(skipped),
+                "missing": store.count_files(missing=True),
+            },
+            "skipped": [file._asdict() for file in skipped],
+        }
+        if arguments.files:
+            report["photos"] = [{"path": p.path, **asdict(p.metadata)} for p in store.photos()]
+    if arguments.json:
+        say_json(report)
+    else:
+        _describe(report, everything=arguments.files)
+
+
+def _describe(report: dict[str, Any], *, everything: bool) -> None:
+    facts = [(key, value) for key, value in report.items() if isinstance(value, str)]
+    say_table([*facts, *((key, f"{count:,}") for key, count in report["counts"].items())])
+    if report.get("photos"):
+        say()
+        say_table(
+            [
+                (photo["taken_at"] or "-", f"{photo['width']}x{photo['height']}", photo["path"])
+                for photo in report["photos"]
+            ]
+        )
+    skipped = report["skipped"]
+    shown = skipped if everything else skipped[:_SKIPPED_SHOWN]
+    if shown:
+        say()
+    for file in shown:
+        say(f"Skipped {file['path']}: {file['reason']}.")
+    if len(shown) < len(skipped):
+        say(f"--files lists the other {len(skipped) - len(shown):,}.")

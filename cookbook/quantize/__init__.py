@@ -1,0 +1,1 @@
+"""Int8 graphs, and the measurements that decide which layers stay float."""

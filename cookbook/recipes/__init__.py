@@ -1,0 +1,1 @@
+"""Whole jobs: building a snapshot, running notebooks, the demo data."""

@@ -1,0 +1,55 @@
+"""From a snapshot to a bundle."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from cookbook.core.bundle import (
+    PROBES,
+    TOKENIZER,
+    Bundle,
+    check_replaceable,
+    graph_files,
+    writing_bundle,
+)
+from cookbook.core.errors import InputError
+from cookbook.core.snapshot import SIDES, Snapshot
+from cookbook.recipes.cache import bundle_cache_path
+from cookbook.recipes.planning import resolve_plans
+from cookbook.recipes.snapshots import with_versions
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
+from cookbook.runtimes.onnx_runtime import OnnxRunner
+from cookbook.runtimes.probes import write_probes
+
+
+def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
+    check_replaceable(out)
+    snapshot = with_versions(resolve_plans(snapshot))
+    towers = Towers(snapshot)
+    tokenizer = towers.checkpoint.tokenizer_file
+    graphs = {side: towers.graph(side) for side in SIDES}
+    with writing_bundle(out, snapshot) as draft:
+        shutil.copyfile(tokenizer, draft / TOKENIZER)
+        for side, graph in graphs.items():
+            for name in graph_files(side):
+                shutil.copyfile(graph.with_name(name), draft / name)
+        write_probes(
+            draft / PROBES,
+            snapshot.preprocessing,
+            ImageEncoder(OnnxRunner(graphs["image"], threads=1), snapshot),
+            TextEncoder(OnnxRunner(graphs["text"], threads=1), snapshot, tokenizer),
+        )
+    return Bundle.open(out)
+
+
+def cached_bundle(snapshot: Snapshot) -> Bundle:
+    """The snapshot's bundle, built on first use."""
+    folder = bundle_cache_path(snapshot)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        with suppress(InputError):
+            return Bundle.open(folder)
+        return build_bundle(snapshot, folder)

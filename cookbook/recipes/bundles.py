@@ -1,0 +1,38 @@
+"""A bundle for whatever names one, without bringing torch into this process."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from cookbook.core.bundle import Bundle
+from cookbook.core.errors import InputError
+from cookbook.core.progress import announce
+from cookbook.core.snapshot_file import load_snapshot, shipped_snapshots
+from cookbook.recipes.cache import bundle_cache_path
+
+
+def resolve_bundle(reference: str) -> Bundle:
+    """Open a bundle's folder. A snapshot's file or name is built once, and cached."""
+    path = Path(reference).expanduser()
+    if path.is_dir():
+        return Bundle.open(path)
+    if not path.exists() and reference not in shipped_snapshots() and len(path.parts) > 1:
+        return Bundle.open(path)  # says that there is none, and suggests the nearest
+    snapshot = load_snapshot(reference)
+    folder = bundle_cache_path(snapshot)
+    with suppress(InputError):
+        return Bundle.open(folder)
+
+    announce(f"Building the bundle '{snapshot.name}' from {snapshot.model.source}, this once.")
+    # In a child, whose gigabytes are gone by the time that photos are indexed.
+    build = ["build", str(path), "--out", str(folder)]
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", "cookbook", *build], stdout=subprocess.DEVNULL, check=False
+    )
+    if child.returncode:
+        raise InputError(
+            f"The bundle '{snapshot.name}' could not be built here. Mend the fault above, or run "
+            f"'cookbook build {reference} --out FOLDER' on another machine and name that folder."
+        )
+    return Bundle.open(folder)

@@ -1,0 +1,32 @@
+"""Built folders, kept by identity so that commands and notebooks share work."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from cookbook.core.atomic import atomic_folder
+from cookbook.core.digests import short_digest
+from cookbook.core.locations import cache_folder
+from cookbook.core.manifest import DamagedError, verify_manifest, write_manifest
+from cookbook.core.snapshot import Snapshot
+
+
+def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
+    """The folder for a key. `make` fills it when it is absent or damaged."""
+    folder = cache_folder() / kind / short_digest(key)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        with suppress(DamagedError):
+            verify_manifest(folder)
+            return folder
+        with atomic_folder(folder) as draft:
+            make(draft)
+            write_manifest(draft)
+    return folder
+
+
+def bundle_cache_path(snapshot: Snapshot) -> Path:
+    recipe = snapshot.hashed(without=("results", "versions"))
+    return cache_folder() / "bundles" / short_digest(recipe)

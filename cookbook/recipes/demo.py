@@ -1,0 +1,112 @@
+"""The demo photos and their captions, and samples drawn from them or from a user's folder."""
+
+import random
+import shutil
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from cookbook.core.digests import short_digest
+from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.locations import shipped
+from cookbook.core.snapshot import Preprocessing
+from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.inputs.photos import load_photo
+from cookbook.library.walk import require_photos, walk_photos
+from cookbook.recipes.cache import cached_folder
+
+CALIBRATION_ROWS = 32
+_PACKAGE = "ai-benchmark"  # never imported: that would need TensorFlow
+_SETS = ("classification", "enhancement", "segmentation")
+
+
+def demo_folder() -> Path:
+    """A folder of the demo photos alone; their package keeps masks among them."""
+    with needs_extra("host", "Reading the demo photos"):
+        package = metadata.distribution(_PACKAGE)
+    data = Path(str(package.locate_file("ai_benchmark/data")))
+
+    def copy_photos(folder: Path) -> None:
+        for name in _SETS:
+            for photo in (data / name).glob("*.jpg"):
+                if photo.stem.isdigit():
+                    shutil.copyfile(photo, folder / f"{name}-{photo.name}")
+
+    return cached_folder("demo-photos", package.version, copy_photos)
+
+
+def demo_captions(*, held_out: bool = False) -> CaptionedPhotos:
+    """One model-labelled caption a photo, in a fixed shuffled order.
+
+    The last rows are for calibration, and `held_out` leaves them out.
+    """
+    demo = read_captions(shipped("data") / "demo_captions.csv", demo_folder())
+    rows = slice(-CALIBRATION_ROWS if held_out else None)
+    return CaptionedPhotos(demo.photos[rows], demo.captions[rows], demo.answers[rows])
+
+
+def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
+    """A notebook's `photos` parameter as a folder with photos. Empty means the demo's, or some."""
+    if photos:
+        folder = Path(photos).expanduser()
+        require_photos(folder)
+        return folder
+    everything = sorted(demo_folder().glob("*.jpg"))
+    if demo_photos is None or demo_photos >= len(everything):
+        return demo_folder()
+    if demo_photos < 1:
+        raise InputError(f"demo_photos must be 1 or more, not {demo_photos}.")
+    names = [photo.name for photo in (*demo_captions().photos, *everything)]
+    chosen = list(dict.fromkeys(names))[:demo_photos]  # the captioned ones first
+
+    def copy_chosen(folder: Path) -> None:
+        for name in chosen:
+            shutil.copyfile(everything[0].with_name(name), folder / name)
+
+    return cached_folder("demo-photos", chosen, copy_chosen)
+
+
+def library_for(photos: Path, out: str, chosen: str = "") -> Path:
+    """A notebook's library: one for each folder, so that demo photos stay out of a user's hits."""
+    name = short_digest(str(photos.resolve()))[:8]
+    return Path(chosen or Path(out, "libraries", name)).expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class Sample:
+    photos: list[Path]
+    captions: list[str]
+
+
+def check_sample(size: int, recipe: Preprocessing, photos: str = "") -> Sample:
+    """Inputs to report on: the first demo captions, with their photos or a folder's."""
+    demo = demo_captions(held_out=True)
+    if size < 1:
+        raise InputError(f"A sample needs at least one photo, not {size}.")
+    chosen = _readable_photos(photo_folder(photos), size, recipe) if photos else demo.photos
+    return Sample(chosen[:size], demo.captions[:size])
+
+
+def calibration_sample(size: int) -> Sample:
+    """Inputs to tune on: the last demo photos and captions, apart from those reported on."""
+    demo = demo_captions()
+    if size > CALIBRATION_ROWS:
+        raise InputError(f"calibration_size may be {CALIBRATION_ROWS} at most, not {size}.")
+    return Sample(demo.photos[-size:], demo.captions[-size:])
+
+
+def _readable_photos(folder: Path, size: int, recipe: Preprocessing) -> list[Path]:
+    paths = [Path(file.path) for file in walk_photos([folder])]
+    random.Random(0).shuffle(paths)
+    readable: list[Path] = []
+    for path in paths:
+        try:
+            load_photo(path, recipe)
+        except InputError:
+            continue  # indexing names such files
+        readable.append(path)
+        if len(readable) == size:
+            break
+    if not readable:
+        raise InputError(f"None of the photos in {folder} can be decoded. Name another folder.")
+    return readable

@@ -1,0 +1,62 @@
+"""Resolving a snapshot's quantization plans by measurement."""
+
+import hashlib
+
+import onnx
+
+from cookbook.core.digests import short_digest
+from cookbook.core.snapshot import SIDES, Quantization, Snapshot
+from cookbook.quantize.sensitivity import choose_float_layers, scan_layers
+from cookbook.recipes.demo import CALIBRATION_ROWS, calibration_sample
+from cookbook.recipes.towers import Towers
+
+DEFAULT_SCHEME = Quantization(
+    weight_bits=7, activations="per_token", target_cosine=0.999, calibration_size=CALIBRATION_ROWS
+)
+
+
+def without_plans(snapshot: Snapshot, calibration_size: int) -> Snapshot:
+    """The snapshot in int8, with both plans left for a scan to resolve."""
+    for side in SIDES:
+        scheme = snapshot.tower(side).quantization or DEFAULT_SCHEME
+        unresolved = scheme.changed(
+            float_layers=None, calibration_digest=None, calibration_size=calibration_size
+        )
+        snapshot = snapshot.with_plan(side, unresolved)
+    return snapshot
+
+
+def has_scanned_plans(snapshot: Snapshot) -> bool:
+    """Whether both towers have a resolved plan, and the scan behind it."""
+    return all(
+        snapshot.tower(side).precision == "int8"
+        and snapshot.tower(side).resolved
+        and f"{side}_sensitivity" in snapshot.results
+        for side in SIDES
+    )
+
+
+def resolve_plans(snapshot: Snapshot) -> Snapshot:
+    """Scan each tower whose plan is unresolved, on the demo photos and captions.
+
+    The scan goes into the results, which replace any measured under another plan.
+    """
+    towers, results = Towers(snapshot), {}
+    for side in SIDES:
+        scheme = snapshot.tower(side).quantization
+        if scheme is None or scheme.float_layers is not None:
+            continue
+        tensors = towers.tensors(side, calibration_sample(scheme.calibration_size))
+        graph = onnx.load(towers.float_graph(side))
+        losses = scan_layers(graph, tensors, scheme, progress=f"Scanning the {side} tower")
+        digests = [hashlib.sha256(tensor.tobytes()).hexdigest() for tensor in tensors]
+        plan = scheme.changed(
+            float_layers=choose_float_layers(graph, tensors, scheme, losses),
+            calibration_digest=short_digest(digests),
+        )
+        snapshot = snapshot.with_plan(side, plan)
+        results[f"{side}_sensitivity"] = losses
+    if not results:
+        return snapshot
+    scans = {key: value for key, value in snapshot.results.items() if key.endswith("_sensitivity")}
+    return snapshot.changed(results=scans | results)
