@@ -48,6 +48,7 @@ def _bench_gallery(vectors: Floats, queries: Floats, rounds: int) -> list[Row]:
         "numpy": lambda query: _best(vectors @ query),
         "faiss SQ8": _faiss(vectors, "SQ8"),
         "numkong int8": _numkong(vectors),
+        "ours, allowed all cores": lambda query: gallery.search(query, _TOP)[0],
     }
     exact = [set(_best(vectors @ query)) for query in queries]
     found = {

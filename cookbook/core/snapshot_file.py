@@ -54,7 +54,7 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
     # Identities are written for people and diffs. They are always computed, never read.
     settings = {key: value for key, value in fields.items() if key not in IDENTITIES}
     try:
-        return Snapshot.model_validate(settings)
+        return Snapshot.model_validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:
         problems = " ".join(_explain(problem) for problem in error.errors()[:4])
         raise InputError(f"Correct the snapshot {origin}: {problems}") from error

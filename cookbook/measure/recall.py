@@ -1,7 +1,9 @@
 """Recall@k of text-to-photo retrieval, with intervals."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,22 +53,37 @@ def recall_change(ranks: Ranks, reference: Ranks, answers: Sequence[int]) -> dic
 
 
 def _proportion(found: NDArray[np.bool], answers: Sequence[int]) -> Estimate:
-    # Resampling a perfect score gives it again, and claims certainty. Wilson's interval does not.
-    photos = len(set(answers))
-    margin = round(100 * _Z**2 / (photos + _Z**2), 2)
-    if found.all():
-        return Estimate(100.0, round(100 - margin, 2), 100.0)
-    if not found.any():
-        return Estimate(0.0, 0.0, margin)
-    return _bootstrap(found.astype(float), answers)
+    """Wilson's interval, which holds near 100% too, at the sample size that the captions are worth.
+
+    The captions of one photo tend to succeed and fail together, so that size lies between the
+    number of photos and the number of captions.
+    """
+    totals, sizes = _by_photo(found.astype(float), answers)
+    share = float(found.mean())
+    variance = float(np.square(totals - share * sizes).sum()) / len(found) ** 2
+    worth = min(share * (1 - share) / variance, len(found)) if variance > 1e-15 else len(sizes)
+    middle = share + _Z**2 / (2 * worth)
+    reach = _Z * math.sqrt(share * (1 - share) / worth + (_Z / (2 * worth)) ** 2)
+    low, high = ((middle + side * reach) / (1 + _Z**2 / worth) for side in (-1, 1))
+    return _in_points(share, max(low, 0.0), high)
 
 
 def _bootstrap(values: NDArray[np.float64], answers: Sequence[int]) -> Estimate:
-    """Resamples photos, not captions: the captions of one photo succeed and fail together."""
-    _, groups = np.unique(answers, return_inverse=True)
-    totals, sizes = np.bincount(groups, values), np.bincount(groups)
+    """Resamples photos, each with all its captions."""
+    totals, sizes = _by_photo(values, answers)
     random = np.random.default_rng(0)
     draws = (random.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
     means = [totals[draw].sum() / sizes[draw].sum() for draw in draws]
-    low, high = np.percentile(means, [2.5, 97.5])
-    return Estimate(*(round(100 * float(share), 2) for share in (values.mean(), low, high)))
+    return _in_points(values.mean(), *np.percentile(means, [2.5, 97.5]))
+
+
+def _by_photo(
+    values: NDArray[np.float64], answers: Sequence[int]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each photo's total, and its number of captions."""
+    _, groups = np.unique(answers, return_inverse=True)
+    return np.bincount(groups, values), np.bincount(groups)
+
+
+def _in_points(*shares: float) -> Estimate:
+    return Estimate(*(round(100 * float(share), 2) for share in shares))

@@ -1,5 +1,6 @@
 """Rewriting an ONNX graph's layers to dynamic int8, in standard operators only."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -31,6 +32,15 @@ def find_layers(graph: onnx.ModelProto) -> dict[str, onnx.NodeProto]:
         return False
 
     return {node.name.rpartition(":")[0]: node for node in graph.graph.node if is_layer(node)}
+
+
+def layer_sizes(graph: onnx.ModelProto) -> dict[str, int]:
+    """The number of weights in each layer."""
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.graph.initializer}
+    return {
+        name: sum(sizes.get(source, 0) for source in node.input)
+        for name, node in find_layers(graph).items()
+    }
 
 
 def apply_plan(graph: onnx.ModelProto, plan: Quantization) -> onnx.ModelProto:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cookbook.core.parallel import parallel_map
 from cookbook.core.progress import track
 from cookbook.core.snapshot import Quantization
-from cookbook.quantize.int8 import apply_plan, find_layers, quantize_layers
+from cookbook.quantize.int8 import apply_plan, find_layers, layer_sizes, quantize_layers
 from cookbook.quantize.surgery import cut_points, subgraph
 from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.runtimes.runner import run_single
@@ -66,9 +66,13 @@ def scan_layers(
 def choose_float_layers(
     graph: onnx.ModelProto, samples: Samples, scheme: Quantization, losses: dict[str, float]
 ) -> tuple[str, ...]:
-    """Keep the most sensitive layers in float until the whole tower meets the target cosine."""
+    """Keep layers in float until the whole tower meets the target cosine.
+
+    A float layer costs memory and time by its size, so the order is by loss for each weight.
+    """
     reference = run_graph(graph, samples)
-    ranked = sorted(losses, key=lambda name: -losses[name])
+    sizes = layer_sizes(graph)
+    ranked = sorted(losses, key=lambda name: -losses[name] / sizes[name])
     kept = 0
     while kept < len(ranked):
         quantized = apply_plan(graph, scheme.changed(float_layers=ranked[:kept]))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+import cookbook
 from cookbook.core.atomic import atomic_folder
 from cookbook.core.digests import short_digest
 from cookbook.core.locations import cache_folder
@@ -29,4 +30,4 @@ def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
 
 def bundle_cache_path(snapshot: Snapshot) -> Path:
     recipe = snapshot.hashed(without=("results", "versions"))
-    return cache_folder() / "bundles" / short_digest(recipe)
+    return cache_folder() / "bundles" / short_digest([cookbook.__version__, recipe])

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 import time
@@ -12,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.progress import announce
@@ -47,7 +50,10 @@ def execute(notebook: Notebook, parameters: dict[str, Any], out: Path) -> Execut
 
     announce(notebook.name)
     start = time.monotonic()
-    cells = _run_cells(notebook, parameters, executed)
+    try:
+        cells = _run_cells(notebook, parameters, executed)
+    finally:
+        _collapse_progress_bars(executed)
     # papermill returns normally after sys.exit(0) and after Ctrl-C, with cells left unrun.
     if _exited(cells):
         raise CheckError(f"{notebook.name} called exit before its end. See {executed}")
@@ -67,6 +73,7 @@ def _run_cells(notebook: Notebook, parameters: dict[str, Any], executed: Path) -
                 executed,
                 parameters=parameters,
                 kernel_name=_KERNEL,
+                language="python",
                 progress_bar=False,
                 stderr_file=sys.stderr,  # the cells' own progress bars
                 on_cell_start=_announce_heading,
@@ -90,7 +97,7 @@ def _this_python_as_kernel() -> Iterator[None]:
     """A user's own `python3` kernel may belong to another environment, so ours goes first."""
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {
-        "argv": [*launch, "--log-level=ERROR"],
+        "argv": [*launch, "--log-level=CRITICAL"],
         "display_name": "Python 3",
         "language": "python",
     }
@@ -108,9 +115,17 @@ def _this_python_as_kernel() -> Iterator[None]:
                 os.environ["JUPYTER_PATH"] = before
 
 
+def _collapse_progress_bars(executed: Path) -> None:
+    """Keep each bar's last state. Viewers other than JupyterLab would show every redraw."""
+    if executed.exists():
+        document = nbformat.read(executed, as_version=4)
+        nbformat.write(CoalesceStreamsPreprocessor().preprocess(document, {})[0], executed)
+
+
 def _announce_heading(cell: Any, cell_index: int) -> None:
-    if cell.cell_type == "markdown" and cell.source.startswith("#"):
-        announce("  " + cell.source.partition("\n")[0].lstrip("# "))
+    if cell.cell_type == "markdown":
+        for heading in re.findall(r"^##? (.+)$", cell.source, re.MULTILINE):
+            announce(f"  {heading}")
 
 
 def _exited(cells: list[Any]) -> bool:

@@ -11,14 +11,16 @@ from cookbook.recipes.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.recipes.towers import Towers
 
 DEFAULT_SCHEME = Quantization(
-    weight_bits=7, activations="per_token", target_cosine=0.999, calibration_size=CALIBRATION_ROWS
+    weight_bits=7, activations="per_token", target_cosine=0.9985, calibration_size=CALIBRATION_ROWS
 )
+# The text tower runs once for a query, not once for each photo, so it can afford more float.
+_DEFAULT_SCHEMES = {"image": DEFAULT_SCHEME, "text": DEFAULT_SCHEME.changed(target_cosine=0.9995)}
 
 
 def without_plans(snapshot: Snapshot, calibration_size: int) -> Snapshot:
     """The snapshot in int8, with both plans left for a scan to resolve."""
     for side in SIDES:
-        scheme = snapshot.tower(side).quantization or DEFAULT_SCHEME
+        scheme = snapshot.tower(side).quantization or _DEFAULT_SCHEMES[side]
         unresolved = scheme.changed(
             float_layers=None, calibration_digest=None, calibration_size=calibration_size
         )

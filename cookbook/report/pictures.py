@@ -48,5 +48,5 @@ def _figure(path: Path, note: str, recipe: Preprocessing) -> str:
         f'<img alt="{name}" style="width:{width}px;height:{_HEIGHT}px" '
         f'src="data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}">'
         f'<figcaption style="font-size:12px;overflow-wrap:anywhere">'
-        f"<b>{escape(note)}</b><br>{name}</figcaption></figure>"
+        f"<div><b>{escape(note)}</b></div>{name}</figcaption></figure>"
     )

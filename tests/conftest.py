@@ -1,0 +1,134 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cookbook.cli import main
+from cookbook.core.snapshot_file import load_snapshot
+from cookbook.recipes.build import build_bundle, cached_bundle
+from cookbook.recipes.planning import without_plans
+from cookbook.recipes.snapshots import snapshot_for
+
+from helpers import write_photos, write_tiny_checkpoint
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=100
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("COOKBOOK_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def library(tmp_path, monkeypatch):
+    """The default library, which is never the user's own."""
+    monkeypatch.setenv("COOKBOOK_LIBRARY", str(tmp_path / "library"))
+    return tmp_path / "library"
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    folder = os.environ.get("COOKBOOK_TEST_DATA")
+    if not folder:
+        pytest.skip("the evaluation sets may not be shipped, and COOKBOOK_TEST_DATA is unset")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_snapshot(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoint") / "tiny"
+    write_tiny_checkpoint(folder)
+    snapshot = snapshot_for(str(folder))
+    return snapshot.changed(preprocessing=snapshot.preprocessing.changed(decode="reduced"))
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tiny_snapshot, tmp_path_factory):
+    return build_bundle(tiny_snapshot, tmp_path_factory.mktemp("bundles") / "float32")
+
+
+@pytest.fixture(scope="session")
+def tiny_int8_bundle(tiny_snapshot, tmp_path_factory):
+    snapshot = without_plans(tiny_snapshot, calibration_size=4)
+    return build_bundle(snapshot, tmp_path_factory.mktemp("bundles") / "int8")
+
+
+@pytest.fixture(scope="session")
+def default_bundle():
+    return cached_bundle(load_snapshot("photo-search"))
+
+
+@pytest.fixture(scope="session")
+def reference(default_bundle):
+    from cookbook.models.reference import Reference
+    from cookbook.recipes.towers import Towers
+
+    snapshot = default_bundle.snapshot
+    return Reference(Towers(snapshot).checkpoint, snapshot.space_id)
+
+
+@pytest.fixture
+def recipe():
+    return load_snapshot("photo-search").preprocessing
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_photos(tmp_path / "photos", 4)
+    return tmp_path / "photos"
+
+
+@dataclass
+class Cli:
+    """The command, in this process. `err` is what the last call wrote to stderr."""
+
+    capsys: pytest.CaptureFixture
+    err: str = ""
+
+    def __call__(self, *words, expect=0):
+        self.capsys.readouterr()
+        status = main([str(word) for word in words])
+        out, self.err = self.capsys.readouterr()
+        assert status == expect, self.err
+        return out
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json"))
+
+    def refuses(self, *words):
+        assert self(*words, expect=2) == ""
+        message = self.err[self.err.index("error: ") :]
+        assert len(message.splitlines()) == 1
+        return message
+
+
+@pytest.fixture
+def cli(capsys):
+    return Cli(capsys)
+
+
+@pytest.fixture
+def index(cli, tiny_bundle):
+    """Index with the tiny bundle, and return the counts that are not zero."""
+
+    def run(*words, bundle=tiny_bundle):
+        counts = cli.json("index", *words, "--bundle", bundle.folder)
+        assert set(counts) == {"embedded", "unchanged", "duplicates", "skipped", "missing"}
+        return {name: count for name, count in counts.items() if count}
+
+    return run
+
+
+@pytest.fixture
+def found(cli):
+    """The paths of all hits."""
+    return lambda: [Path(hit["path"]) for hit in cli.json("search", "a cat", "-k", 999)["hits"]]

@@ -1,0 +1,99 @@
+"""Things that tests make: a tiny checkpoint, pictures, and child processes."""
+
+import csv
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+COOKBOOK = [sys.executable, "-m", "cookbook"]
+
+
+def write_tiny_checkpoint(folder, seed=0):
+    """SigLIP's real architecture and tokenizer, small, with random weights."""
+    import sentencepiece
+    import torch
+    import transformers
+
+    with (ROOT / "data" / "demo_captions.csv").open() as stream:
+        captions = [row["caption"] for row in csv.DictReader(stream)]
+    pieces = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*captions, "<unk> jazz quiz"]),
+        model_writer=pieces,
+        vocab_size=200,
+        pad_id=0,
+        eos_id=1,
+        unk_id=2,
+        bos_id=-1,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    folder.mkdir(parents=True)
+    (folder / "spiece.model").write_bytes(pieces.getvalue())
+    transformers.SiglipTokenizer(str(folder / "spiece.model"), model_max_length=16).save_pretrained(
+        folder
+    )
+    transformers.SiglipImageProcessorPil(
+        size={"height": 32, "width": 32},
+        resample=2,
+        image_mean=[0.4, 0.5, 0.6],
+        image_std=[0.2, 0.3, 0.4],
+    ).save_pretrained(folder)
+    shared = {
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
+    text = {
+        "vocab_size": 200,
+        "max_position_embeddings": 16,
+        "bos_token_id": None,
+        "eos_token_id": 1,
+    }
+    config = transformers.SiglipConfig(
+        text_config=shared | text, vision_config=shared | {"image_size": 32, "patch_size": 8}
+    )
+    torch.manual_seed(seed)
+    transformers.SiglipModel(config).save_pretrained(folder)
+
+
+def picture(seed, size=(96, 64)):
+    """Smooth blobs of colour, different for each seed."""
+    blobs = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
+    return Image.fromarray(blobs).resize(size, Image.Resampling.BICUBIC)
+
+
+def write_photos(folder, count, first=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{seed}.jpg" for seed in range(first, first + count)]
+    for seed, path in enumerate(paths, first):
+        picture(seed).save(path)
+    return paths
+
+
+def flip_byte(path, at=None):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 if at is None else at] ^= 1
+    path.write_bytes(data)
+
+
+def run(command, *, env=None, expect=0, **options):
+    """Run a child to its end, and check its exit status."""
+    child = subprocess.run(
+        [str(word) for word in command],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=1200,
+        **options,
+    )
+    assert child.returncode == expect, child.stdout[-2000:] + child.stderr[-4000:]
+    return child

@@ -1,0 +1,156 @@
+import csv
+import io
+import struct
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageCms
+
+from cookbook.inputs import photos
+from cookbook.inputs.photos import PhotoError, decode_photo, load_photo
+
+from helpers import picture
+
+T = Image.Transpose
+# How a camera stores an upright picture under each tag.
+STORED = {
+    2: T.FLIP_LEFT_RIGHT,
+    3: T.ROTATE_180,
+    4: T.FLIP_TOP_BOTTOM,
+    5: T.TRANSPOSE,
+    6: T.ROTATE_90,
+    7: T.TRANSVERSE,
+    8: T.ROTATE_270,
+}
+
+
+def saved(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream
+
+
+def distance(one, other):
+    return np.abs(one.astype(int) - other).mean()
+
+
+@pytest.fixture
+def pixels(recipe):
+    return lambda image, kind="PNG", **options: (
+        decode_photo(saved(image, kind, **options), recipe).pixels
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF"])
+@pytest.mark.parametrize("orientation", range(9))
+def test_every_orientation_decodes_upright(kind, orientation, recipe, pixels):
+    upright, exif = picture(0), Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = upright.transpose(STORED[orientation]) if orientation in STORED else upright
+    decoded = decode_photo(saved(stored, kind, exif=exif.tobytes()), recipe)
+    assert distance(decoded.pixels, pixels(upright)) < 4
+    assert (decoded.metadata.width, decoded.metadata.height) == upright.size
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("CMYK", "JPEG"), ("P", "GIF"), ("RGB", "BMP"), ("RGBA", "WEBP")]
+)
+def test_other_modes_show_the_same_picture(mode, kind, pixels):
+    image = picture(0).quantize() if mode == "P" else picture(0).convert(mode)
+    assert distance(pixels(image, kind), pixels(picture(0))) < 6
+
+
+@pytest.mark.parametrize(
+    ("scale", "dtype", "kind"), [(257, "<u2", "PNG"), (257, ">u2", "TIFF"), (1 / 255, "f4", "TIFF")]
+)
+def test_deep_grey_is_scaled_not_clipped(scale, dtype, kind, pixels):
+    grey = picture(0).convert("L")
+    deep = Image.fromarray((np.asarray(grey, float) * scale).astype(dtype))
+    assert distance(pixels(deep, kind), pixels(grey)) == 0
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparency_lies_on_the_background(mode, pixels):
+    options = {"transparency": 0} if mode == "P" else {}
+    assert pixels(Image.new(mode, (9, 9), 0), **options).min() == 255
+
+
+def test_an_animation_is_its_first_frame(pixels):
+    animated = pixels(picture(0), "GIF", save_all=True, append_images=[picture(1)])
+    assert distance(animated, pixels(picture(0))) < 6
+
+
+def test_a_colour_profile_is_applied_and_a_broken_one_ignored(pixels):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "BGRs".encode("utf-16-be"))
+    red = Image.new("RGB", (9, 9), "red")
+    assert distance(pixels(red, icc_profile=swapped), (0, 0, 255)) < 2
+    assert distance(pixels(red, icc_profile=b"nonsense"), (255, 0, 0)) == 0
+
+
+def test_a_reduced_decode_is_close_to_a_full_one_and_keeps_the_true_size(recipe):
+    file = saved(picture(0, (4000, 3000)), "JPEG")
+    reduced, full = decode_photo(file, recipe), decode_photo(file, recipe.changed(decode="full"))
+    assert 0 < distance(reduced.pixels, full.pixels) < 1
+    assert (reduced.metadata.width, reduced.metadata.height) == (4000, 3000)
+
+
+@pytest.mark.parametrize("size", [(1, 20_000), (790, 36_861), (20_000, 10_000)])
+def test_strips_and_panoramas_decode(size, pixels):
+    assert distance(pixels(Image.new("L", size, 90), "JPEG"), 90) < 1
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [10_000, 40_000])
+def test_too_many_pixels_are_refused_from_the_header(recipe, side):
+    file = bytearray(saved(picture(0), "BMP").getvalue())
+    struct.pack_into("<ii", file, 18, side, side)
+    with pytest.raises(PhotoError, match=f"limit of {photos.MAX_MEGAPIXELS} megapixels"):
+        decode_photo(io.BytesIO(file), recipe)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "GIF"])
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
+def test_a_file_cut_short_is_refused(kind, share, recipe):
+    file = saved(picture(0, (400, 300)), kind).getvalue()
+    with pytest.raises(PhotoError):
+        decode_photo(io.BytesIO(file[: int(len(file) * share)]), recipe)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("2024:06:07 18:15:00", "2024-06-07T18:15:00"),
+        ("2025:01:01 00:30:00+09:00", "2025-01-01T00:30:00"),
+        ("0000:00:00 00:00:00", None),
+        ("    :  :     :  :  ", None),
+    ],
+)
+def test_capture_times_and_a_gps_without_a_fix(written, read, recipe):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: written}
+    exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (0.0, 0.0, 0.0), 3: "E", 4: (0.0, 0.0, 0.0)}
+    metadata = decode_photo(saved(picture(0), "JPEG", exif=exif), recipe).metadata
+    assert (metadata.taken_at, metadata.lat, metadata.lon) == (read, None, None)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_broken_exif_does_not_cost_the_photo(pixels):
+    broken = pixels(picture(0), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7fnonsense")
+    assert distance(broken, pixels(picture(0), "JPEG")) == 0
+
+
+def test_real_files_have_their_true_sizes_dates_and_places(test_data, recipe):
+    folder = test_data / "photos-exif"
+    rows = list(csv.DictReader((folder / "expected.csv").read_text("utf-8").splitlines()))
+    assert len(rows) == 70
+    for row in rows:
+        found = load_photo(folder / row["file"], recipe).metadata
+        size = (int(row["displayed_width"]), int(row["displayed_height"]))
+        assert (found.width, found.height) == size, row
+        if row["taken_at_source"] in ("EXIF", ""):
+            assert found.taken_at == (row["taken_at"] or None), row
+        place = tuple(float(row[key]) if row[key] else None for key in ("lat", "lon"))
+        assert (found.lat, found.lon) == pytest.approx(place, abs=1e-4), row

@@ -1,0 +1,102 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from cookbook.core.errors import CheckError, InputError
+from cookbook.export.to_onnx import export_onnx
+from cookbook.quantize.int8 import apply_plan, find_layers, quantize_layers
+from cookbook.quantize.sensitivity import choose_float_layers, cosine_loss, run_graph, scan_layers
+from cookbook.recipes.demo import calibration_sample
+from cookbook.recipes.planning import DEFAULT_SCHEME
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.runner import TensorSpec
+
+INPUT = {"x": TensorSpec((1, 6, 64), np.dtype(np.float32))}
+SAMPLES = list(np.random.default_rng(0).normal(size=(8, 1, 6, 64)).astype(np.float32))
+
+
+def linear_layers(count):
+    torch.manual_seed(0)
+    return torch.nn.Sequential(*(torch.nn.Linear(64, 64, bias=False) for _ in range(count))).eval()
+
+
+def loss(graph, quantized, samples):
+    return cosine_loss(run_graph(graph, samples), run_graph(quantized, samples))
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Layer 1 makes one channel huge and layer 2 undoes it: nothing in float, ruin in int8."""
+    model = linear_layers(4)
+    with torch.no_grad():
+        model[1].weight[0] *= 300
+        model[2].weight[:, 0] /= 300
+    return export_onnx(model, INPUT, "y", 20)
+
+
+def test_the_scan_finds_a_planted_layer_and_the_plan_keeps_only_that(planted):
+    losses = scan_layers(planted, SAMPLES, DEFAULT_SCHEME)
+    assert list(losses) == ["0", "1", "2", "3"]
+    assert losses["2"] > 20 * max(losses["0"], losses["1"], losses["3"])
+    scheme = DEFAULT_SCHEME.changed(target_cosine=0.995)
+    assert choose_float_layers(planted, SAMPLES, scheme, losses) == ("2",)
+    for target, kept in ((0.01, 0), (1 - 1e-9, 4)):
+        scheme = DEFAULT_SCHEME.changed(target_cosine=target)
+        assert len(choose_float_layers(planted, SAMPLES, scheme, losses)) == kept
+
+
+@pytest.mark.parametrize("side", ["image", "text"])
+def test_scanning_in_pieces_equals_running_the_whole_graph(tiny_snapshot, side):
+    towers = Towers(tiny_snapshot)
+    graph, samples = (
+        onnx.load(towers.float_graph(side)),
+        towers.tensors(side, calibration_sample(3)),
+    )
+    losses = scan_layers(graph, samples, DEFAULT_SCHEME)
+    assert list(losses) == list(find_layers(graph))
+    assert "encoder.layers.1.mlp.fc2" in losses
+    assert ("embeddings.token_embedding" in losses) == (side == "text")
+    for name, scanned in losses.items():
+        whole = loss(graph, quantize_layers(graph, {name}, DEFAULT_SCHEME), samples)
+        assert 0 < scanned == pytest.approx(whole, rel=0.1), name
+
+
+@pytest.fixture(scope="module")
+def ones():
+    model = linear_layers(1)
+    torch.nn.init.ones_(model[0].weight)
+    return export_onnx(model, INPUT, "y", 20)
+
+
+@pytest.mark.parametrize("bits", [7, 8])
+@pytest.mark.parametrize("activations", ["per_tensor", "per_token"])
+def test_the_largest_products_do_not_saturate(ones, bits, activations):
+    plan = DEFAULT_SCHEME.changed(weight_bits=bits, activations=activations)
+    quantized = apply_plan(ones, plan)
+    onnx.checker.check_model(quantized, full_check=True)
+    assert "MatMul" not in {node.op_type for node in quantized.graph.node}
+    np.testing.assert_allclose(run_graph(quantized, [np.ones_like(SAMPLES[0])]), 64, rtol=1e-4)
+
+
+def test_a_loud_token_leaves_the_others_their_precision(ones):
+    tokens = np.abs(SAMPLES[0]) * np.float32([1000, 1, 1, 1, 1, 0])[:, None]
+    exact = run_graph(ones, [tokens])
+
+    def outputs(activations):
+        return run_graph(
+            apply_plan(ones, DEFAULT_SCHEME.changed(activations=activations)), [tokens]
+        )
+
+    np.testing.assert_allclose(outputs("per_token"), exact, rtol=0.01)
+    assert not np.allclose(outputs("per_tensor"), exact, rtol=0.5)
+
+
+def test_a_plan_for_another_model_is_refused(planted):
+    with pytest.raises(InputError, match="no such layer"):
+        apply_plan(planted, DEFAULT_SCHEME.changed(float_layers=["fc9"]))
+
+
+def test_an_export_that_misses_its_opset_fails():
+    with pytest.raises(CheckError, match="when asked for 12"):
+        export_onnx(torch.nn.LayerNorm(64).eval(), INPUT, "y", 12)

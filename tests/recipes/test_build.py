@@ -1,0 +1,147 @@
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import onnx
+import pytest
+
+from cookbook.core.bundle import Bundle
+from cookbook.core.errors import CheckError, InputError
+from cookbook.core.snapshot_file import save_snapshot
+from cookbook.export import to_onnx
+from cookbook.measure.parity import measure_parity
+from cookbook.models.reference import Reference
+from cookbook.quantize.int8 import find_layers
+from cookbook.recipes.build import build_bundle
+from cookbook.recipes.demo import calibration_sample, check_sample, demo_folder
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+
+from helpers import COOKBOOK, ROOT, flip_byte, run
+
+
+def test_settings_come_from_the_checkpoint(tiny_bundle, photos):
+    snapshot = tiny_bundle.snapshot
+    recipe = snapshot.preprocessing
+    assert (recipe.width, recipe.filter, recipe.mean) == (32, "bilinear", (0.4, 0.5, 0.6))
+    assert snapshot.tokenizer.length == 16
+    reference = Reference(Towers(snapshot).checkpoint, snapshot.space_id)
+    paths, texts = list(photos.iterdir()), ["A cat.", "a red barn " * 9]
+    image, text = load_image_encoder(tiny_bundle), load_text_encoder(tiny_bundle)
+    assert (
+        measure_parity(reference.embed_photos(paths), image.embed_photos(paths)).max_abs_error
+        < 1e-5
+    )
+    assert (
+        measure_parity(reference.embed_texts(texts), text.embed_texts(texts)).max_abs_error < 1e-5
+    )
+
+
+@pytest.mark.parametrize(("side", "shape"), [("image", [1, 3, 32, 32]), ("text", [1, 16])])
+def test_graphs_are_static_and_name_no_path(tiny_int8_bundle, side, shape):
+    onnx.checker.check_model(tiny_int8_bundle.graph(side), full_check=True)
+    graph = onnx.load(tiny_int8_bundle.graph(side)).graph
+    ends = [
+        [d.dim_value for d in end.type.tensor_type.shape.dim]
+        for end in (*graph.input, *graph.output)
+    ]
+    assert ends == [shape, [1, 32]]
+    for trace in (str(ROOT), "site-packages"):
+        assert trace.encode() not in tiny_int8_bundle.graph(side).read_bytes()
+
+
+def test_a_scan_is_recorded_and_then_replayed(cli, tiny_int8_bundle, tmp_path, monkeypatch):
+    snapshot = tiny_int8_bundle.snapshot
+    assert snapshot.image_tower.quantization.calibration_digest
+    assert len(snapshot.results["text_sensitivity"]) == 13
+    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "empty cache"))
+    monkeypatch.delattr("cookbook.recipes.planning.scan_layers")
+    built = cli.json("build", tiny_int8_bundle.folder, "--out", tmp_path / "again")
+    assert built["feature_version"] == snapshot.feature_version
+    assert Bundle.open(tmp_path / "again").digests == tiny_int8_bundle.digests
+
+
+def test_just_the_plans_layers_stay_float(tiny_int8_bundle, tmp_path):
+    snapshot, kept = tiny_int8_bundle.snapshot, ["encoder.layers.0.mlp.fc2"]
+    plan = snapshot.text_tower.quantization.changed(float_layers=kept)
+    bundle = build_bundle(snapshot.with_plan("text", plan), tmp_path / "bundle")
+    float_layers = find_layers(onnx.load(bundle.graph("text")))
+    assert [name for name in float_layers if "token_embedding" not in name] == kept
+
+
+def test_a_damaged_cached_graph_is_made_again(tiny_int8_bundle):
+    towers = Towers(tiny_int8_bundle.snapshot)
+    flip_byte(towers.graph("text"))
+    assert towers.graph("text").read_bytes() == tiny_int8_bundle.graph("text").read_bytes()
+
+
+def test_an_export_with_wrong_numbers_is_not_kept(tiny_snapshot, tmp_path, monkeypatch):
+    export = to_onnx.export_onnx
+
+    def wrong(*arguments):
+        graph = export(*arguments)
+        weights = max(graph.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+        weights.raw_data = (-np.frombuffer(weights.raw_data, np.float32)).tobytes()
+        return graph
+
+    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(to_onnx, "export_onnx", wrong)
+    with pytest.raises(CheckError, match="disagrees with torch"):
+        build_bundle(tiny_snapshot, tmp_path / "bundle")
+    assert not list(tmp_path.rglob("*.onnx"))
+
+
+def test_changed_weights_behind_the_same_name_are_caught(tiny_snapshot, tmp_path):
+    folder = shutil.copytree(tiny_snapshot.model.source, tmp_path / "model")
+    flip_byte(folder / "model.safetensors")
+    snapshot = tiny_snapshot.changed(model=tiny_snapshot.model.changed(source=str(folder)))
+    with pytest.raises(InputError, match="weights_digest"):
+        build_bundle(snapshot, tmp_path / "bundle")
+
+
+def test_a_size_that_the_model_cannot_take(tiny_snapshot):
+    with pytest.raises(InputError, match="height of 32"):
+        Towers(tiny_snapshot.changed(preprocessing=tiny_snapshot.preprocessing.changed(width=48)))
+
+
+def test_a_snapshot_named_as_a_bundle_is_built_once(cli, tiny_snapshot, photos, tmp_path):
+    save_snapshot(tiny_snapshot, tmp_path / "mine.json")
+    for library, builds in (("first", True), ("second", False)):
+        cli("index", photos, "--bundle", tmp_path / "mine.json", "--library", tmp_path / library)
+        assert ("Building" in cli.err) == builds
+
+
+def test_calibration_and_reporting_share_no_input(recipe):
+    assert len(list(demo_folder().glob("*.jpg"))) == 230
+    tuned, reported = calibration_sample(32), check_sample(999, recipe)
+    assert len(reported.photos) == 108
+    assert not {*tuned.photos, *tuned.captions} & {*reported.photos, *reported.captions}
+
+
+@pytest.fixture
+def hub_without_models():
+    class NotFound(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), NotFound) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_a_model_that_will_not_download(hub_without_models, photos, tmp_path, library, offline):
+    env = {
+        "HF_ENDPOINT": hub_without_models,
+        "HF_HUB_OFFLINE": offline,
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "COOKBOOK_CACHE": str(tmp_path / "cache"),
+    }
+    child = run([*COOKBOOK, "index", photos], env=env, expect=2)
+    assert "Cannot download the model google/siglip-base-patch16-224" in child.stderr
+    assert "Traceback" not in child.stderr and len(child.stderr) < 1000
+    assert not library.exists()

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from cookbook.core.bundle import Bundle
+from cookbook.core.errors import InputError
+from cookbook.core.manifest import write_manifest
+from cookbook.runtimes.encoders import ImageEncoder
+from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.runtimes.onnx_runtime import OnnxRunner
+
+A, B = np.random.default_rng(0).normal(size=(2, 1, 3, 32, 32)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def runner(tiny_int8_bundle):
+    return OnnxRunner(tiny_int8_bundle.graph("image"), threads=1)
+
+
+def test_outputs_are_the_callers_own(runner):
+    first = runner.run({"pixels": A})["vector"]
+    kept = first.copy()
+    assert not np.array_equal(runner.run({"pixels": B})["vector"], kept)
+    np.testing.assert_array_equal(first, kept)
+    np.testing.assert_array_equal(runner.run({"pixels": np.asfortranarray(A)})["vector"], kept)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"image": A}, r"takes the inputs \['pixels'\]"),
+        ({"pixels": A.transpose(0, 2, 3, 1)}, "shape"),
+        ({"pixels": np.concatenate([A, B])}, "shape"),
+        ({"pixels": A.astype(float)}, "must be float32"),
+    ],
+)
+def test_wrong_inputs_never_reach_the_runtime(runner, arrays, message):
+    with pytest.raises(InputError, match=message):
+        runner.run(arrays)
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_runner_that_returns_nothing_useful_is_an_error(runner, tiny_snapshot, value):
+    class Broken:
+        inputs = runner.inputs
+
+        def run(self, arrays):
+            return {"vector": np.full((1, 32), value, np.float32)}
+
+    with pytest.raises(InputError, match="length"):
+        ImageEncoder(Broken(), tiny_snapshot).embed_pixels(np.zeros((32, 32, 3), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("side", "load"), [("image", load_image_encoder), ("text", load_text_encoder)]
+)
+def test_a_graph_that_no_longer_gives_its_probes_is_refused(tiny_bundle, tmp_path, side, load):
+    folder = tiny_bundle.copy_to(tmp_path / "bundle").folder
+    weights = np.fromfile(folder / f"{side}.onnx.data", np.float32)
+    (weights * 1.5).tofile(folder / f"{side}.onnx.data")
+    (folder / "manifest.json").unlink()
+    write_manifest(folder)
+    with pytest.raises(InputError, match=f"{side}.onnx no longer gives the vectors in probes.npz"):
+        load(Bundle.open(folder))

@@ -1,0 +1,135 @@
+"""The package as a user gets it: installed outside the checkout, from a wheel or a git URL."""
+
+import json
+import shutil
+import site
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import ROOT, run
+
+PIP = [sys.executable, "-m", "pip"]
+AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a commit, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    clutter = shutil.ignore_patterns(".*", "out", "build", "*.egg-info", "*.so", "__pycache__")
+    shutil.copytree(ROOT, folder, ignore=clutter, dirs_exist_ok=True)
+    for step in (["init"], ["add", "."], [*AUTHOR, "commit", "-m", "all"]):
+        run(["git", *step], cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, repository])
+    (built,) = folder.iterdir()
+    return built
+
+
+def install(folder, *requirements):
+    run([sys.executable, "-m", "venv", "--without-pip", folder])
+    run([*PIP, "--python", folder / "bin" / "python", "install", "--no-compile", *requirements])
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def device(wheel, tmp_path_factory):
+    """A plain install, with only the dependencies that the wheel declares."""
+    return install(
+        tmp_path_factory.mktemp("device"), wheel, "--constraint", ROOT / "constraints.txt"
+    )
+
+
+@pytest.fixture(scope="module")
+def no_sockets(device, tmp_path_factory):
+    """An environment in which asking for a socket is reported on stderr."""
+    shim = tmp_path_factory.mktemp("shim") / "no_sockets.so"
+    source = Path(__file__).with_name("no_sockets.c")
+    flags = ["-Wl,-flat_namespace"] if sys.platform == "darwin" else []
+    run(["cc", "-shared", "-fPIC", *flags, source, "-o", shim])
+    env = {
+        "LD_PRELOAD": str(shim),
+        "DYLD_INSERT_LIBRARIES": str(shim),
+        "DYLD_FORCE_FLAT_NAMESPACE": "1",
+    }
+    # CI switches some telemetry off by itself, which would hide a fault of ours.
+    env |= {"CI": "", "ORT_DISABLE_TELEMETRY": "", "HF_HUB_DISABLE_TELEMETRY": ""}
+    control = run([device / "python", "-c", "import socket; socket.socket()"], env=env, expect=1)
+    assert "SOCKET REQUESTED" in control.stderr
+    return env
+
+
+@pytest.mark.parametrize(
+    "module", ["torch", "transformers", "onnx", "huggingface_hub", "ipykernel"]
+)
+def test_a_plain_install_has_no_host_package(device, module, tmp_path):
+    child = run([device / "python", "-c", f"import {module}"], cwd=tmp_path, expect=1)
+    assert "ModuleNotFoundError" in child.stderr
+
+
+@pytest.mark.siglip
+def test_the_device_half_needs_no_torch_and_opens_no_socket(
+    device, no_sockets, default_bundle, photos, tmp_path
+):
+    def cookbook(*words):
+        child = run([device / "cookbook", *words, "--json"], env=no_sockets, cwd=tmp_path)
+        assert "SOCKET" not in child.stderr
+        return json.loads(child.stdout)
+
+    (photos / "captions.csv").write_text("file,caption\n0.jpg,colours\n")
+    assert cookbook("index", photos, "--bundle", default_bundle.folder)["embedded"] == 4
+    assert len(cookbook("search", "a rainbow")["hits"]) == 4
+    assert cookbook("search", "--like", photos / "1.jpg")["hits"][0]["path"].endswith("1.jpg")
+    assert cookbook("status")["counts"]["photos"] == 4
+    assert (
+        cookbook("evaluate", default_bundle.folder, "--captions", photos / "captions.csv")["photos"]
+        == 1
+    )
+
+
+def test_telemetry_is_off_before_its_libraries_load(no_sockets, tmp_path):
+    code = (
+        "import cookbook.models.checkpoint, os, huggingface_hub.constants as hub;"
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], hub.HF_HUB_DISABLE_TELEMETRY)"
+    )
+    assert run([sys.executable, "-c", code], env=no_sockets).stdout.split() == ["1", "True"]
+
+
+@pytest.mark.parametrize(
+    ("words", "extra"),
+    [
+        (["build", "photo-search", "--out", "b"], "host"),
+        (["index", "photos"], "host"),
+        (["run"], "notebooks"),
+        (["bench"], "bench"),
+    ],
+)
+def test_a_verb_names_the_extra_that_it_needs(device, photos, tmp_path, words, extra):
+    env = {"COOKBOOK_CACHE": str(tmp_path / "cache")}
+    child = run([device / "cookbook", *words], env=env, cwd=tmp_path, expect=2)
+    assert f"'.[{extra}]'" in child.stderr and "Traceback" not in child.stderr
+
+
+@pytest.mark.siglip
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_notebooks_and_snapshots_ship(source, wheel, repository, photos, tmp_path):
+    requirement = wheel if source == "wheel" else f"git+{repository.as_uri()}"
+    scripts = install(tmp_path / "env", "--no-deps", requirement)
+    # Borrows this environment's gigabytes of dependencies, but not its link to the checkout.
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    where = "from cookbook.core.locations import shipped; print(shipped('notebooks'))"
+    assert run([scripts / "python", "-c", where], cwd=tmp_path).stdout.startswith(str(packages))
+
+    command = [scripts / "cookbook", "run", "05_search", "--small", "-p", "photos", photos]
+    assert run(command, cwd=tmp_path).stdout.count(str(photos)) == 4
+    assert (tmp_path / "out" / "05_search.json").exists()
+    indexed = run([scripts / "cookbook", "index", photos, "--json"], cwd=tmp_path)
+    assert json.loads(indexed.stdout)["embedded"] == 4

@@ -1,0 +1,68 @@
+import nbformat
+import pytest
+
+from cookbook.core.locations import shipped
+from cookbook.core.snapshot_file import load_snapshot
+from cookbook.recipes.notebooks import find_notebooks
+
+from helpers import picture
+
+each_notebook = pytest.mark.parametrize("notebook", find_notebooks([]), ids=lambda n: n.name)
+
+
+@each_notebook
+def test_shape(notebook):
+    document = nbformat.read(notebook.path, as_version=4)
+    nbformat.validate(document)
+    title, parameters, *_, limits = document.cells
+    assert title.source.startswith("# ") and title.source.splitlines()[0].endswith("?")
+    assert parameters.metadata.tags == ["parameters"]
+    assert limits.source.startswith("## Limits")
+    assert {"model", "photos", "out"} <= set(notebook.defaults)
+    assert notebook.small and set(notebook.small) <= set(notebook.defaults)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in document.cells)
+
+
+@pytest.mark.siglip
+@each_notebook
+def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path):
+    (done,) = cli.json("run", notebook.name, "--small", "--out", tmp_path)["notebooks"]
+    recorded = load_snapshot(done["snapshot"])
+    committed = load_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.small.json")
+    assert recorded.identities() == committed.identities()
+    assert recorded.results.keys() == committed.results.keys()
+    cells = nbformat.read(done["notebook"], as_version=4).cells
+    shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
+    assert any("image/png" in data or "<img" in data.get("text/html", "") for data in shown)
+
+
+def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, photos, tmp_path):
+    (photos / "broken.jpg").write_text("not a photo")
+    picture(8).save(photos / "<script>.heic")
+    picture(9).convert("LA").save(photos / "grey.png")
+    options = ["--small", "--out", tmp_path, "-p", "photos", photos]
+    cli(
+        "run",
+        "01",
+        "04",
+        *options,
+        "-p",
+        "sample_size",
+        9,
+        "-p",
+        "model",
+        tiny_snapshot.model.source,
+    )
+    planned = tmp_path / "04_quantization.json"
+    printed = cli("run", "05", *options, "-p", "model", planned, "-p", "top_k", 6)
+
+    assert printed.count(str(photos)) == 6
+    assert (
+        load_snapshot(tmp_path / "05_search.json").image_tower == load_snapshot(planned).image_tower
+    )
+    assert load_snapshot(planned).image_tower.precision == "int8"
+    cells = nbformat.read(tmp_path / "05_search.ipynb", as_version=4).cells
+    html = "".join(
+        o.get("data", {}).get("text/html", "") for c in cells for o in c.get("outputs", ())
+    )
+    assert "&lt;script&gt;" in html and "<script>" not in html
