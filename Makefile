@@ -21,7 +21,7 @@ endif
 	$(BIN)/python -m pytest $(if $(ARM_TOOLS),,-m "not emulated")
 
 lab: env
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks $$([ "$$(id -u)" != 0 ] || echo --allow-root)
 
 bench: env
 	$(BIN)/cookbook bench

@@ -17,60 +17,73 @@ from cookbook.core.progress import announce
 from cookbook.library.folder import reading_library
 from cookbook.library.walk import walk_photos
 from cookbook.measure.parity import Parity, measure_parity
-from cookbook.measure.process import Measured, measure_command
+from cookbook.measure.process import Timed, peak_memory, time_command
 from cookbook.runtimes.encoders import ImageEncoder
 from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.vectors.embeddings import Embeddings
 
 _PEERS = {"plain": "transformers, plain loop", "tuned": "transformers, tuned"}
-_PYTHON = (sys.executable, "-P", "-m")
+_PEER_MEMORY_PHOTOS = 8
 
 
 def bench_index(
     bundle: Bundle, photos: Path | None, threads: int | None, *, small: bool
 ) -> list[Row]:
     """Ours is timed as a whole command into a new library. A peer is timed for its loop alone."""
-    folder = photos or camera_photos(2 if small else 120)
+    folder = photos or camera_photos(2 if small else 100)
     sizes = [file.stamp.size for file in walk_photos([folder])]
     count, threads, rounds = len(sizes), threads or usable_cores(), 1 if small else 3
-    ours: list[Measured] = []
-    peers: dict[str, list[Measured]] = {kind: [] for kind in _PEERS}
+
+    def ours(library: Path) -> list[str]:
+        options = ["--bundle", bundle.folder, "--library", library, "--threads", threads, "--json"]
+        return _python("cookbook", "index", folder, *options)
+
+    def peer(kind: str, limit: int = count) -> list[str]:
+        return _python("cookbook.bench.index_peers", kind, bundle.folder, folder, threads, limit)
+
+    ours_ms: list[float] = []
+    peer_ms: dict[str, list[float]] = {kind: [] for kind in _PEERS}
     with tempfile.TemporaryDirectory() as scratch:
         for turn in range(rounds):
             announce(f"Indexing {count} photos, round {turn + 1} of {rounds}")
-            library = Path(scratch, str(turn))
-            ours.append(_index(bundle, folder, library, threads, count))
-            for kind, runs in peers.items():
-                peer = ["cookbook.bench.index_peers", kind, bundle.folder, folder, threads]
-                runs.append(measure_command([*_PYTHON, *map(str, peer)]))
-        parity = _against_full_decode(bundle, library)
+            run = time_command(ours(Path(scratch, str(turn))))
+            embedded = _all_embedded(run, count)
+            ours_ms.append(run.seconds * 1e3 / count)
+            for kind, times in peer_ms.items():
+                times.append(float(time_command(peer(kind)).stdout) * 1e3 / count)
+        announce("Measuring memory")
+        memory = peak_memory(ours(Path(scratch, "memory")))
+        peer_memory = {kind: peak_memory(peer(kind, _PEER_MEMORY_PHOTOS)) for kind in _PEERS}
+        parity = _against_full_decode(bundle, Path(scratch, "0"))
 
     made_up = "" if photos else "made-up 12-megapixel "
     case = f"index: {count} {made_up}photos of {mean(sizes) / 1e6:.1f} MB, {threads} threads"
-    ours_ms = [run.seconds * 1e3 / count for run in ours]
     return [
-        compare(case, _PEERS[kind], ours_ms, [float(run.stdout) * 1e3 / count for run in runs])
+        compare(case, name, ours_ms, peer_ms[kind])
         | {
-            "ours_embedded": json.loads(ours[-1].stdout)["embedded"],
-            "ours_peak_mb": max(run.peak_pss_mb for run in ours),
-            "ours_peak_rss_mb": max(run.peak_rss_mb for run in ours),
+            "ours_embedded": embedded,
+            "ours_peak_mb": memory.pss,
+            "ours_peak_rss_mb": memory.rss,
             "ours_cosine_mean": parity.cosine_mean,
             "ours_cosine_min": parity.cosine_min,
-            "peer_peak_mb": max(run.peak_pss_mb for run in runs),
+            "peer_peak_mb": peer_memory[kind].pss,
         }
-        for kind, runs in peers.items()
+        for kind, name in _PEERS.items()
     ]
 
 
-def _index(bundle: Bundle, folder: Path, library: Path, threads: int, count: int) -> Measured:
-    options = ["--bundle", bundle.folder, "--library", library, "--threads", threads, "--json"]
-    run = measure_command([*_PYTHON, "cookbook", "index", str(folder), *map(str, options)])
-    if (embedded := json.loads(run.stdout)["embedded"]) != count:
+def _python(*words: object) -> list[str]:
+    return [sys.executable, "-P", "-m", *map(str, words)]
+
+
+def _all_embedded(run: Timed, count: int) -> int:
+    embedded: int = json.loads(run.stdout)["embedded"]
+    if embedded != count:
         raise InputError(
-            f"Only {embedded} of the {count} files in {folder} were embedded, so the peers would "
-            "do more work. Use a folder without duplicates and damaged files."
+            f"Only {embedded} of the {count} files were embedded, so the peers would do more "
+            "work. Use a folder without duplicates and damaged files."
         )
-    return run
+    return embedded
 
 
 def _against_full_decode(bundle: Bundle, folder: Path) -> Parity:

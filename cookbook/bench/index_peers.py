@@ -1,6 +1,6 @@
 """Indexing with transformers in float32. Run as a program, so that its memory is its own.
 
-Usage: python -m cookbook.bench.index_peers plain|tuned BUNDLE FOLDER THREADS
+Usage: python -m cookbook.bench.index_peers plain|tuned BUNDLE FOLDER THREADS PHOTOS
 It prints the seconds that the loop took, without imports, loading and a first photo.
 """
 
@@ -38,10 +38,10 @@ def tuned_loop(reference: Reference, paths: list[Path], threads: int) -> None:
     list(parallel_map(embed, paths, threads))
 
 
-def main(kind: str, bundle: str, folder: str, threads: str) -> None:
+def main(kind: str, bundle: str, folder: str, threads: str, photos: str) -> None:
     snapshot = load_snapshot(bundle)
     reference = Reference(Towers(snapshot).checkpoint, snapshot.space_id)
-    paths = [Path(file.path) for file in walk_photos([Path(folder)])]
+    paths = [Path(file.path) for file in walk_photos([Path(folder)])][: int(photos)]
     loop = {"plain": plain_loop, "tuned": tuned_loop}[kind]
     loop(reference, paths[:1], int(threads))
     start = time.perf_counter()

@@ -21,11 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from cookbook.core.allocator import release_large_blocks_at_once
     from cookbook.core.snapshot_file import DEFAULT_SNAPSHOT
     from cookbook.library.folder import has_bundle
     from cookbook.library.indexing import check_folders, index_folders
     from cookbook.recipes.bundles import resolve_bundle
 
+    release_large_blocks_at_once()
     check_folders(arguments.folders, arguments.library)
     reference = arguments.bundle or (None if has_bundle(arguments.library) else DEFAULT_SNAPSHOT)
     bundle = resolve_bundle(reference) if reference else None

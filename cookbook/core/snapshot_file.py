@@ -46,7 +46,7 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
         raise InputError(f"{origin} is not valid JSON: {error}. Correct it there.") from error
     if not isinstance(fields, dict) or type(fields.get("format")) is not int:
         raise InputError(
-            f"{origin} is not a snapshot: it has no 'format' number. "
+            f"{origin} is not a snapshot: it needs a whole number under 'format'. "
             f"Start from a copy of {shipped_snapshots()[DEFAULT_SNAPSHOT]}."
         )
     if fields["format"] > FORMAT:

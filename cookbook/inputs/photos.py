@@ -1,7 +1,5 @@
 """The one way from a photo file to a model's input. Notebooks, builds and the indexer use it."""
 
-import threading
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +14,7 @@ from cookbook.core.locations import similar_path
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.color import flatten, to_srgb
 from cookbook.inputs.metadata import Metadata, read_capture, read_orientation
+from cookbook.inputs.turns import turn_to_decode
 
 pillow_heif.register_heif_opener()
 
@@ -28,8 +27,6 @@ _JPEG_MAGIC = b"\xff\xd8\xff"
 # A JPEG decodes at 1/2, 1/4 or 1/8 of its size for little. Stopping at twice the model's input
 # leaves the last step to the model's own filter, which keeps the vector near a full decode's.
 _REDUCED_MARGIN = 2
-_LARGE_PIXELS = 30_000_000
-_one_large_photo = threading.Lock()
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -108,11 +105,12 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
     if recipe.decode == "reduced" and image.format == "JPEG":
         least = _REDUCED_MARGIN * max(recipe.width, recipe.height)
         image.draft(None, (least, least))
-    area = image.width * image.height
+    # A progressive JPEG is held whole, however small it comes out.
+    area = width * height if image.info.get("progressive") else image.width * image.height
     if area > MAX_MEGAPIXELS * 1e6:
         raise _too_many_pixels()
 
-    with _one_large_photo if area > _LARGE_PIXELS else nullcontext():
+    with turn_to_decode(area):
         # TIFF and HEIF turn themselves as they load, so only afterwards does the tag say
         # what is left to do.
         image.load()
@@ -125,6 +123,7 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
             upright = upright.transpose(turn)
         resample = Image.Resampling[recipe.filter.upper()]
         small = upright.resize((recipe.width, recipe.height), resample)
+        del image, upright
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
         width, height = height, width

@@ -18,7 +18,7 @@ from cookbook.library.reading import Content, Failure, PhotoReader, Reading
 from cookbook.library.store import Store
 from cookbook.library.survey import Survey, survey_elsewhere, survey_folders
 from cookbook.library.walk import FoundFile, no_photos, not_a_folder, walk_photos
-from cookbook.runtimes.loading import load_image_encoder
+from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 
 _COMMIT_SECONDS = 1.0
 
@@ -40,9 +40,10 @@ def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
     for folder, root in zip(folders, roots, strict=True):
         if not root.is_dir() and not _was_indexed(root, library):
             raise not_a_folder(folder)
-    found_one = next(walk_photos(roots), None)
+    errors: list[OSError] = []
+    found_one = next(walk_photos(roots, lambda _, error: errors.append(error)), None)
     if not found_one and not any(_was_indexed(root, library) for root in roots):
-        raise no_photos(folders)
+        raise errors[0] if errors else no_photos(folders)
     return roots
 
 
@@ -70,6 +71,8 @@ def index_folders(
         for warning in survey.warnings:
             warn(warning)
 
+        if new_bundle:
+            load_text_encoder(bundle)  # for its probes: better to learn now than after indexing
         reader = _load_reader(bundle, store, threads) if survey.to_read or new_bundle else None
         library.keep_copy(bundle)
         if not before:

@@ -1,34 +1,50 @@
-"""The time and peak memory of a whole command."""
+"""The time, or the peak memory, of a whole command.
+
+They are measured in separate runs: reading a large process's memory map slows it down.
+"""
 
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
 
 from cookbook.core.errors import CheckError
 
-_SAMPLE_SECONDS = 0.05
+_SAMPLE_SECONDS = 0.01
 
 
-@dataclass(frozen=True)
-class Measured:
+class Timed(NamedTuple):
     stdout: str
     seconds: float
-    # Summed over the command and its children. Proportional set size shrinks when other
-    # processes, this one included, map the same libraries; the resident size does not.
-    peak_pss_mb: float
-    peak_rss_mb: float
 
 
-def measure_command(command: Sequence[str]) -> Measured:
+class PeakMemory(NamedTuple):
+    """In MB, summed over a command and its children.
+
+    Proportional set size shrinks when other processes, this one included, map the same
+    libraries. The resident size does not, and so is its upper bound.
+    """
+
+    pss: float
+    rss: float
+
+
+def time_command(command: Sequence[str]) -> Timed:
+    start = time.perf_counter()
+    child = subprocess.run(command, capture_output=True, check=False)
+    seconds = time.perf_counter() - start
+    _check(command, child.returncode, child.stderr)
+    return Timed(child.stdout.decode(), seconds)
+
+
+def peak_memory(command: Sequence[str]) -> PeakMemory:
     pss = rss = 0
-    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=stdout, stderr=stderr) as child:
+    with tempfile.TemporaryFile() as log:
+        with subprocess.Popen(command, stdout=log, stderr=log) as child:
             process = psutil.Process(child.pid)
             while child.poll() is None:
                 with suppress(psutil.Error):
@@ -37,9 +53,11 @@ def measure_command(command: Sequence[str]) -> Measured:
                     pss = max(pss, sum(getattr(size, "pss", size.rss) for size in sizes))
                     rss = max(rss, sum(size.rss for size in sizes))
                 time.sleep(_SAMPLE_SECONDS)
-        seconds = time.perf_counter() - start
-        stdout.seek(0)
-        stderr.seek(0)
-        if child.returncode:
-            raise CheckError(f"{' '.join(command)} failed: {stderr.read()[-1000:]}")
-        return Measured(stdout.read(), seconds, round(pss / 1e6, 1), round(rss / 1e6, 1))
+        log.seek(0)
+        _check(command, child.returncode, log.read())
+    return PeakMemory(round(pss / 1e6, 1), round(rss / 1e6, 1))
+
+
+def _check(command: Sequence[str], status: int, log: bytes) -> None:
+    if status:
+        raise CheckError(f"{' '.join(command)} failed: {log[-1000:].decode(errors='replace')}")

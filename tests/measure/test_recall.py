@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from cookbook.measure.process import measure_command
+from cookbook.measure.process import peak_memory
 from cookbook.measure.recall import rank_answers, recall, recall_change
 from cookbook.vectors.embeddings import Embeddings
 
@@ -42,4 +42,4 @@ def test_a_difference_is_paired():
 def test_peak_memory_counts_children():
     hog = "import time; held = b'x' * 100_000_000; time.sleep(1)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {hog!r}])"
-    assert 100 < measure_command([sys.executable, "-c", parent]).peak_pss_mb < 200
+    assert 100 < peak_memory([sys.executable, "-c", parent]).pss < 200

@@ -53,7 +53,9 @@ def test_a_runner_that_returns_nothing_useful_is_an_error(runner, tiny_snapshot,
 @pytest.mark.parametrize(
     ("side", "load"), [("image", load_image_encoder), ("text", load_text_encoder)]
 )
-def test_a_graph_that_no_longer_gives_its_probes_is_refused(tiny_bundle, tmp_path, side, load):
+def test_a_graph_that_no_longer_gives_its_probes_is_refused(
+    cli, photos, tiny_bundle, tmp_path, side, load
+):
     folder = tiny_bundle.copy_to(tmp_path / "bundle").folder
     weights = np.fromfile(folder / f"{side}.onnx.data", np.float32)
     (weights * 1.5).tofile(folder / f"{side}.onnx.data")
@@ -61,3 +63,5 @@ def test_a_graph_that_no_longer_gives_its_probes_is_refused(tiny_bundle, tmp_pat
     write_manifest(folder)
     with pytest.raises(InputError, match=f"{side}.onnx no longer gives the vectors in probes.npz"):
         load(Bundle.open(folder))
+    assert f"{side}.onnx" in cli.refuses("index", photos, "--bundle", folder)
+    assert "has no photos" in cli.refuses("status")
