@@ -32,7 +32,9 @@ def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path):
     assert recorded.identities() == committed.identities()
     assert recorded.results.keys() == committed.results.keys()
     cells = nbformat.read(done["notebook"], as_version=4).cells
-    shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
+    outputs = [output for cell in cells for output in cell.get("outputs", ())]
+    assert "".join(output.get("text", "") for output in outputs).count("Indexing:") <= 1
+    shown = [output.get("data", {}) for output in outputs]
     assert any("image/png" in data or "<img" in data.get("text/html", "") for data in shown)
 
 

@@ -1,9 +1,9 @@
 """Results to stdout, messages to stderr. Everything passes through `printable` or JSON."""
 
 import json
-import sys
 from collections.abc import Sequence
 
+from cookbook.core.progress import announce
 from cookbook.core.text import printable
 
 
@@ -23,13 +23,8 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def warn(message: object) -> None:
-    _tell("warning", message)
+    announce(f"warning: {message}")
 
 
 def complain(message: object) -> None:
-    _tell("error", message)
-
-
-def _tell(kind: str, message: object) -> None:
-    over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(f"{over_the_bar}{kind}: {printable(message)}", file=sys.stderr, flush=True)
+    announce(f"error: {message}")

@@ -10,7 +10,11 @@ Item = TypeVar("Item")
 
 
 def announce(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    """Write a line of its own, above any bar that is being drawn."""
+    from tqdm import tqdm
+
+    tqdm.write(printable(message), file=sys.stderr)
+    sys.stderr.flush()
 
 
 def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:

@@ -101,6 +101,14 @@ def test_strips_and_panoramas_decode(size, pixels):
     assert distance(pixels(Image.new("L", size, 90), "JPEG"), 90) < 1
 
 
+def test_a_progressive_jpeg_counts_at_its_full_size(pixels, monkeypatch):
+    monkeypatch.setattr(photos, "MAX_MEGAPIXELS", 1)
+    large = picture(0, (2000, 1000))
+    assert distance(pixels(large, "JPEG"), pixels(large)) < 2
+    with pytest.raises(PhotoError, match="limit"):
+        pixels(large, "JPEG", progressive=True)
+
+
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [10_000, 40_000])
 def test_too_many_pixels_are_refused_from_the_header(recipe, side):
