@@ -102,9 +102,10 @@ def test_strips_and_panoramas_decode(size, pixels):
 
 
 def test_a_progressive_jpeg_counts_at_its_full_size(pixels, monkeypatch):
-    monkeypatch.setattr(photos, "MAX_MEGAPIXELS", 1)
     large = picture(0, (2000, 1000))
-    assert distance(pixels(large, "JPEG"), pixels(large)) < 2
+    expected = pixels(large)
+    monkeypatch.setattr(photos, "MAX_MEGAPIXELS", 1)
+    assert distance(pixels(large, "JPEG"), expected) < 2
     with pytest.raises(PhotoError, match="limit"):
         pixels(large, "JPEG", progressive=True)
 
