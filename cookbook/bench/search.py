@@ -51,20 +51,13 @@ def _bench_gallery(vectors: Floats, queries: Floats, rounds: int) -> list[Row]:
         "ours, allowed all cores": lambda query: gallery.search(query, _TOP)[0],
     }
     exact = [set(_best(vectors @ query)) for query in queries]
-    found = {
-        name: round(
-            float(
-                np.mean(
-                    [
-                        len(best.intersection(search(query))) / _TOP
-                        for query, best in zip(queries, exact, strict=True)
-                    ]
-                )
-            ),
-            5,
-        )
-        for name, search in searches.items()
-    }
+
+    def share_found(search: Search) -> float:
+        pairs = zip(queries, exact, strict=True)
+        hits = sum(len(best.intersection(search(query))) for query, best in pairs)
+        return round(hits / (_TOP * len(queries)), 5)
+
+    found = {name: share_found(search) for name, search in searches.items()}
     timings = time_in_turns(searches | {_READ: _read_once(vectors)}, list(queries), rounds)
     ours = timings.pop(_OURS)
     size, dimension = vectors.shape

@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from cookbook.search.searcher import Searcher
 
-    searcher = Searcher.open(arguments.library, warn)
+    searcher = Searcher(arguments.library, warn)
     if text == "-":
         _answer_lines(searcher, arguments.k)
         return

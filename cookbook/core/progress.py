@@ -17,14 +17,15 @@ def announce(message: str) -> None:
     sys.stderr.flush()
 
 
-def track(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
-    """Show a bar while iterating. In a log file it is redrawn rarely."""
+def track(items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:
+    """Show a bar while iterating, if there is a label. In a log file it is redrawn rarely."""
     from tqdm import tqdm
 
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     yield from tqdm(
         items,
         desc=label,
+        disable=not label,
         total=total,
         file=sys.stderr,
         mininterval=0.5 if watched else 15,

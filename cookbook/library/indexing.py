@@ -175,18 +175,20 @@ class _Recorder:
         self.counts.skipped += 1
 
     def _record_photo(self, file: FoundFile, digest: str, content: Content | None) -> None:
-        holders = self.store.files_with_content(digest)
         if content and not self.store.has_vector(digest, self.feature_version):
             self.store.add_vector(digest, content.metadata, self.feature_version, content.vector)
             self.counts.embedded += 1
-        elif file.path in holders or not holders or self._replaces_one_of(holders):
+        elif self._is_no_new_copy(file.path, digest):
             self.counts.unchanged += 1
         else:
             self.counts.duplicates += 1
         self.store.put_file(file, digest=digest)
 
-    def _replaces_one_of(self, holders: list[str]) -> bool:
+    def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
         """Known content at a new path has moved, if one of its old paths is gone."""
+        holders = self.store.files_with_content(digest)
+        if new_path in holders or not holders:
+            return True
         for path in holders:
             if not os.path.lexists(path):
                 self.store.remove_files([path])

@@ -1,5 +1,6 @@
 """Comparing folders with the library's rows, to learn which files must be read."""
 
+import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,6 +68,7 @@ def survey_elsewhere(store: Store, survey: Survey, feature_version: str) -> None
 
 def _stamp_now(path: str) -> Stamp | None:
     try:
-        return Stamp.of(Path(path).stat()) if Path(path).is_file() else None
+        status = Path(path).stat()
     except OSError:
         return None
+    return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None

@@ -49,7 +49,7 @@ class Reference:
         label: str | None,
     ) -> Embeddings:
         rows = (row for at in range(0, len(items), size) for row in embed(items[at : at + size]))
-        return Embeddings(list(track(rows, label, len(items)) if label else rows), self._space)
+        return Embeddings(list(track(rows, label, len(items))), self._space)
 
 
 def open_upright(path: Path) -> Image.Image:

@@ -51,9 +51,10 @@ def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
         folder = Path(photos).expanduser()
         require_photos(folder)
         return folder
-    everything = sorted(demo_folder().glob("*.jpg"))
+    demo = demo_folder()
+    everything = sorted(demo.glob("*.jpg"))
     if demo_photos is None or demo_photos >= len(everything):
-        return demo_folder()
+        return demo
     if demo_photos < 1:
         raise InputError(f"demo_photos must be 1 or more, not {demo_photos}.")
     names = [photo.name for photo in (*demo_captions().photos, *everything)]
@@ -61,7 +62,7 @@ def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
 
     def copy_chosen(folder: Path) -> None:
         for name in chosen:
-            shutil.copyfile(everything[0].with_name(name), folder / name)
+            shutil.copyfile(demo / name, folder / name)
 
     return cached_folder("demo-photos", chosen, copy_chosen)
 

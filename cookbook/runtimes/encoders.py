@@ -39,8 +39,7 @@ class _Encoder:
     def _embed_all(
         self, embed: Callable[[Item], Floats], items: Sequence[Item], label: str | None
     ) -> Embeddings:
-        vectors = parallel_map(embed, items)
-        rows = list(track(vectors, label, len(items)) if label else vectors)
+        rows = list(track(parallel_map(embed, items), label, len(items)))
         shape = (len(rows), self._snapshot.model.dimension)
         return Embeddings(np.reshape(rows, shape), self._snapshot.space_id)
 

@@ -10,7 +10,7 @@ from cookbook.runtimes.runner import Arrays, TensorSpec, checked_inputs
 
 onnxruntime.disable_telemetry_events()
 
-_DTYPES = {"tensor(float)": "float32", "tensor(int64)": "int64", "tensor(uint8)": "uint8"}
+_DTYPES = {"tensor(float)": "float32", "tensor(int64)": "int64"}
 _ERRORS_ONLY = 3
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from cookbook.core.errors import InputError
 from cookbook.core.parallel import usable_cores
@@ -38,21 +37,16 @@ class Hit:
 class Searcher:
     """Answers from the library as it stood when this was made, even while it is being indexed."""
 
-    def __init__(self, library: Library, warn: Callable[[str], None] = announce) -> None:
-        self._folder, self._warn = library.folder, warn
+    def __init__(self, folder: Path, warn: Callable[[str], None] = announce) -> None:
+        self._folder, self._warn = folder, warn
         # One transaction, so that the text tower and the vectors are of one version.
-        with library.store.transaction():
+        with reading_library(folder) as library, library.store.transaction():
             active = library.active()
             self.bundle = library.open_bundle(active.bundle_id)
             dimension = self.bundle.snapshot.model.dimension
             self._gallery, self._photo_ids = library.gallery(active, dimension)
             if not len(self._gallery):
                 raise _nothing_to_search(library)
-
-    @classmethod
-    def open(cls, folder: Path, warn: Callable[[str], None] = announce) -> Self:
-        with reading_library(folder) as library:
-            return cls(library, warn)
 
     def __len__(self) -> int:
         return len(self._gallery)
