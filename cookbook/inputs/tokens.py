@@ -20,7 +20,6 @@ class Tokens:
     ids: NDArray[np.int64]  # (1, length)
     kept: int  # tokens of the text, without the end mark and padding
     dropped: int  # tokens that did not fit
-    unknown: int  # tokens for characters outside the vocabulary
 
 
 class Tokenizer:
@@ -45,5 +44,18 @@ class Tokenizer:
             ids=np.array([[*kept, recipe.end_id, *padding]], np.int64),
             kept=len(kept),
             dropped=len(pieces) - len(kept),
-            unknown=kept.count(self._pieces.unk_id()),
         )
+
+    def unknown_letters(self, text: str) -> str:
+        """The letters that the vocabulary lacks. A model gets their bytes, or one unknown mark."""
+        pieces = self._pieces
+        letters = [letter for letter in dict.fromkeys(text.lower()) if letter.isalpha()]
+        return "".join(
+            letter
+            for letter, ids in zip(letters, pieces.encode(letters), strict=True)
+            if any(pieces.is_byte(id_) or pieces.is_unknown(id_) for id_ in ids)
+        )
+
+    @property
+    def reads_chinese(self) -> bool:
+        return not self.unknown_letters("的一是人在")

@@ -1,6 +1,7 @@
 """Finding a checkpoint's files, on disk or on the Hugging Face Hub."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import huggingface_hub
@@ -11,8 +12,11 @@ from cookbook.core.locations import similar_path
 from cookbook.core.progress import announce
 
 _WEIGHTS = "model.safetensors"
-_TOKENIZER = "spiece.model"
-_FILES = ["config.json", "preprocessor_config.json", "tokenizer_config.json", _TOKENIZER, _WEIGHTS]
+_SIGLIP_TOKENIZER = "spiece.model"
+_GEMMA_TOKENIZER = "tokenizer.model"  # SigLIP 2's
+_FILES = ["config.json", "preprocessor_config.json", "tokenizer_config.json", _WEIGHTS]
+# transformers reads SigLIP 2's vocabulary from the JSON, and the device from the other file.
+_TOKENIZERS = ([_SIGLIP_TOKENIZER], [_GEMMA_TOKENIZER, "tokenizer.json"])
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,12 @@ class Checkpoint:
     folder: Path
 
     @property
+    def has_gemma_tokenizer(self) -> bool:
+        return not (self.folder / _SIGLIP_TOKENIZER).is_file()
+
+    @property
     def tokenizer_file(self) -> Path:
-        return self.folder / _TOKENIZER
+        return self.folder / (_GEMMA_TOKENIZER if self.has_gemma_tokenizer else _SIGLIP_TOKENIZER)
 
     @property
     def weights_file(self) -> Path:
@@ -43,13 +51,15 @@ def fetch_checkpoint(source: str, revision: str | None = None) -> Checkpoint:
     if missing := _missing(folder):
         raise InputError(
             f"The checkpoint {source} has no {missing[0]}. Use a SigLIP checkpoint as "
-            f"save_pretrained writes it, with {', '.join(_FILES)}."
+            f"save_pretrained writes it, with {', '.join(_FILES)}, and either "
+            f"{' or '.join(' and '.join(names) for names in _TOKENIZERS)}."
         )
     return Checkpoint(source, revision, folder)
 
 
 def _missing(folder: Path) -> list[str]:
-    return [name for name in _FILES if not (folder / name).is_file()]
+    tokenizer = _TOKENIZERS[(folder / _GEMMA_TOKENIZER).is_file()]
+    return [name for name in (*_FILES, *tokenizer) if not (folder / name).is_file()]
 
 
 def _cached(source: str, revision: str | None) -> Path | None:
@@ -63,12 +73,13 @@ def _cached(source: str, revision: str | None) -> Path | None:
 
 def _download(source: str, revision: str | None) -> Path:
     announce(f"Downloading {source}")
+    wanted = [*_FILES, *chain(*_TOKENIZERS)]
     try:
         return Path(
-            huggingface_hub.snapshot_download(source, revision=revision, allow_patterns=_FILES)
+            huggingface_hub.snapshot_download(source, revision=revision, allow_patterns=wanted)
         )
     except Exception as error:  # the hub, its HTTP client and the disk each have their own kinds
-        cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
         raise InputError(
             f"Cannot download the model {source} ({cause}). Check its name, the network and "
             "free disk space. Offline, set the snapshot's model.source to a folder that holds "

@@ -35,11 +35,20 @@ class Reference:
         inputs = self.processor(images=images, return_tensors="pt")
         return _pooled(self.model.get_image_features, inputs)
 
+    def token_ids(self, texts: Sequence[str]) -> torch.Tensor:
+        positions = self.model.config.text_config.max_position_embeddings
+        length = min(self.processor.tokenizer.model_max_length, positions)
+        ids: torch.Tensor = self.processor(
+            text=list(texts),
+            padding="max_length",
+            max_length=length,
+            truncation=True,
+            return_tensors="pt",
+        )["input_ids"]
+        return ids
+
     def _text_features(self, texts: Sequence[str]) -> Floats:
-        inputs = self.processor(
-            text=list(texts), padding="max_length", truncation=True, return_tensors="pt"
-        )
-        return _pooled(self.model.get_text_features, {"input_ids": inputs["input_ids"]})
+        return _pooled(self.model.get_text_features, {"input_ids": self.token_ids(texts)})
 
     def _in_batches(
         self,

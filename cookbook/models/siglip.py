@@ -45,10 +45,12 @@ def load_model(checkpoint: Checkpoint, **options: Any) -> Any:
 
 
 def load_processor(checkpoint: Checkpoint) -> Any:
+    # SigLIP 2's files name a tokenizer class that does not lower the case, as its training did.
+    tokenizer = "Siglip2Tokenizer" if checkpoint.has_gemma_tokenizer else "SiglipTokenizer"
     with _reading(checkpoint):
         return transformers.SiglipProcessor(
             transformers.SiglipImageProcessorPil.from_pretrained(checkpoint.folder),
-            transformers.SiglipTokenizer.from_pretrained(checkpoint.folder),
+            getattr(transformers, tokenizer).from_pretrained(checkpoint.folder),
         )
 
 
@@ -122,7 +124,7 @@ def _describe_tokenizer(checkpoint: Checkpoint, tokenizer: Any, positions: int) 
     return Tokenization(
         kind="sentencepiece",
         digest=file_digest(checkpoint.tokenizer_file),
-        lowercase=tokenizer.do_lower_case,
+        lowercase=tokenizer.tokenize("A") == tokenizer.tokenize("a"),
         strip_punctuation=tokenizer.tokenize("a!") == tokenizer.tokenize("a"),
         length=min(tokenizer.model_max_length, positions),
         padding=tokenizer.padding_side,

@@ -35,12 +35,13 @@ def demo_folder() -> Path:
     return cached_folder("demo-photos", package.version, copy_photos)
 
 
-def demo_captions(*, held_out: bool = False) -> CaptionedPhotos:
+def demo_captions(*, held_out: bool = False, chinese: bool = False) -> CaptionedPhotos:
     """One model-labelled caption a photo, in a fixed shuffled order.
 
     The last rows are for calibration, and `held_out` leaves them out.
     """
-    demo = read_captions(shipped("data") / "demo_captions.csv", demo_folder())
+    name = "demo_captions_zh.csv" if chinese else "demo_captions.csv"
+    demo = read_captions(shipped("data") / name, demo_folder())
     rows = slice(-CALIBRATION_ROWS if held_out else None)
     return CaptionedPhotos(demo.photos[rows], demo.captions[rows], demo.answers[rows])
 
@@ -88,12 +89,17 @@ def check_sample(size: int, recipe: Preprocessing, photos: str = "") -> Sample:
     return Sample(chosen[:size], demo.captions[:size])
 
 
-def calibration_sample(size: int) -> Sample:
-    """Inputs to tune on: the last demo photos and captions, apart from those reported on."""
+def calibration_sample(size: int, *, chinese: bool = False) -> Sample:
+    """Inputs to tune on: the last demo photos and captions, apart from those reported on.
+
+    With `chinese`, every second caption is in Chinese.
+    """
     demo = demo_captions()
     if size > CALIBRATION_ROWS:
         raise InputError(f"calibration_size may be {CALIBRATION_ROWS} at most, not {size}.")
-    return Sample(demo.photos[-size:], demo.captions[-size:])
+    captions = demo.captions[-size:]
+    captions[1::2] = demo_captions(chinese=chinese).captions[-size:][1::2]
+    return Sample(demo.photos[-size:], captions)
 
 
 def _readable_photos(folder: Path, size: int, recipe: Preprocessing) -> list[Path]:

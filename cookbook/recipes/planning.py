@@ -48,7 +48,8 @@ def resolve_plans(snapshot: Snapshot) -> Snapshot:
         scheme = snapshot.tower(side).quantization
         if scheme is None or scheme.float_layers is not None:
             continue
-        tensors = towers.tensors(side, calibration_sample(scheme.calibration_size))
+        sample = calibration_sample(scheme.calibration_size, chinese=towers.tokenizer.reads_chinese)
+        tensors = towers.tensors(side, sample)
         graph = onnx.load(towers.float_graph(side))
         losses = scan_layers(graph, tensors, scheme, progress=f"Scanning the {side} tower")
         digests = [hashlib.sha256(tensor.tobytes()).hexdigest() for tensor in tensors]

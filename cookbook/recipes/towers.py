@@ -60,13 +60,16 @@ class Towers:
                 )
         return checkpoint
 
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.checkpoint.tokenizer_file, self.snapshot.tokenizer)
+
     def tensors(self, side: Side, sample: Sample) -> list[NDArray[Any]]:
         """A sample as the tower's inputs."""
         if side == "image":
             recipe = self.snapshot.preprocessing
             return [to_tensor(load_photo(path, recipe).pixels, recipe) for path in sample.photos]
-        tokenizer = Tokenizer(self.checkpoint.tokenizer_file, self.snapshot.tokenizer)
-        return [tokenizer.encode(caption).ids for caption in sample.captions]
+        return [self.tokenizer.encode(caption).ids for caption in sample.captions]
 
     def embed(self, runner: Runner, tensors: list[NDArray[Any]]) -> Embeddings:
         vectors = [run_single(runner, tensor)[0] for tensor in tensors]

@@ -64,7 +64,7 @@ class Searcher:
                 f"The query is too long: the model reads its first {tokens.kept} tokens, "
                 f"and the other {tokens.dropped} are cut."
             )
-        if tokens.unknown:
+        if self.text_encoder.tokenizer.unknown_letters(text):
             self._warn(
                 f"{self.bundle.snapshot.model.source} does not know some of these characters, "
                 "so the hits may be poor. Try the query in English."
