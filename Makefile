@@ -7,6 +7,8 @@ export DEMO_QUERY := $(value QUERY)
 unexport PHOTOS QUERY
 
 ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-gcc)
+BROWSER_FOUND := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
+LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser))
 
 .PHONY: demo test lab bench lint env lock
 
@@ -18,7 +20,10 @@ test: env
 ifeq ($(ARM_TOOLS),)
 	@echo "Leaving out the emulated Arm tests. For them: apt install qemu-user gcc-aarch64-linux-gnu"
 endif
-	$(BIN)/python -m pytest $(if $(ARM_TOOLS),,-m "not emulated")
+ifeq ($(BROWSER_FOUND),)
+	@echo "Leaving out the browser tests. For them: apt install chromium"
+endif
+	$(BIN)/python -m pytest $(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
 
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks $$([ "$$(id -u)" != 0 ] || echo --allow-root)

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from cookbook.recipes.build import build_bundle, cached_bundle
 from cookbook.recipes.planning import without_plans
 from cookbook.recipes.snapshots import snapshot_for
 
-from helpers import write_photos, write_tiny_checkpoint
+from helpers import TODAY, write_photos, write_tiny_checkpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -132,3 +133,29 @@ def index(cli, tiny_bundle):
 def found(cli):
     """The paths of all hits."""
     return lambda: [Path(hit["path"]) for hit in cli.json("search", "a cat", "-k", 999)["hits"]]
+
+
+@pytest.fixture
+def search(cli):
+    """An answer's JSON, with each hit's `name` added."""
+
+    def run(text, *flags):
+        answer = cli.json("search", text, "--today", TODAY, *flags)
+        answer["hits"] = [hit | {"name": Path(hit["path"]).stem} for hit in answer["hits"]]
+        return answer
+
+    return run
+
+
+@pytest.fixture
+def page():
+    """A tab of the system's browser."""
+    from playwright.sync_api import sync_playwright
+
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    program = next(found, None)
+    assert program, "install chromium, or leave these out with: -m 'not browser'"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        yield browser.new_page(viewport={"width": 1200, "height": 900})
+        browser.close()

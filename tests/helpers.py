@@ -5,13 +5,16 @@ import io
 import os
 import subprocess
 import sys
+from datetime import datetime, timedelta
+from html import escape
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 ROOT = Path(__file__).resolve().parents[1]
 COOKBOOK = [sys.executable, "-m", "cookbook"]
+TODAY = "2025-10-15"
 
 
 def write_tiny_checkpoint(folder, seed=0):
@@ -97,3 +100,49 @@ def run(command, *, env=None, expect=0, **options):
     )
     assert child.returncode == expect, child.stdout[-2000:] + child.stderr[-4000:]
     return child
+
+
+def xmp_packet(attributes="", elements=""):
+    spaces = {
+        "exif": "http://ns.adobe.com/exif/1.0/",
+        "xmp": "http://ns.adobe.com/xap/1.0/",
+        "iptc": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
+        "mwg": "http://www.metadataworkinggroup.com/schemas/regions/",
+        "ms": "http://ns.microsoft.com/photo/1.2/t/Region#",
+    }
+    declared = " ".join(f'xmlns:{prefix}="{space}"' for prefix, space in spaces.items())
+    return (
+        '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>\n'
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        f"<rdf:Description {declared} {attributes}>{elements}</rdf:Description>"
+        '</rdf:RDF></x:xmpmeta>\n  <?xpacket end="w"?>'
+    )
+
+
+def people_packet(*names):
+    items = "".join(f"<rdf:li>{escape(name)}</rdf:li>" for name in names)
+    return xmp_packet(
+        elements=f"<iptc:PersonInImage><rdf:Bag>{items}</rdf:Bag></iptc:PersonInImage>"
+    )
+
+
+def write_photo(path, seed, taken=None, at=None, people=(), age_days=1000, exif=None):
+    """`taken` is EXIF's text and `at` a position. The age counts from TODAY."""
+    tags = Image.Exif()
+    tags[ExifTags.IFD.Exif] = ({ExifTags.Base.DateTimeOriginal: taken} if taken else {}) | (
+        exif or {}
+    )
+    if at:
+        lat, lon = at
+        tags[ExifTags.IFD.GPSInfo] = {
+            1: "NS"[lat < 0],
+            2: (abs(lat), 0, 0),
+            3: "EW"[lon < 0],
+            4: (abs(lon), 0, 0),
+        }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture(seed).save(path, exif=tags.tobytes(), xmp=people_packet(*people).encode())
+    changed = (datetime.fromisoformat(f"{TODAY}T12") - timedelta(age_days)).timestamp()
+    os.utime(path, (changed, changed))
+    return path

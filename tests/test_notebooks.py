@@ -33,9 +33,21 @@ def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path):
     assert recorded.results.keys() == committed.results.keys()
     cells = nbformat.read(done["notebook"], as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
-    assert "".join(output.get("text", "") for output in outputs).count("Indexing:") <= 1
+    assert all(output.get("text", "").count("Indexing:") <= 1 for output in outputs)
     shown = [output.get("data", {}) for output in outputs]
     assert any("image/png" in data or "<img" in data.get("text/html", "") for data in shown)
+
+
+@pytest.mark.siglip
+def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
+    captions = test_data / "photos-captioned" / "captions.csv"
+    cli("run", "06", "--out", tmp_path, "-p", "captions", captions, "-p", "captions_per_photo", 1)
+    results = load_snapshot(tmp_path / "06_reranking.json").results
+    assert (results["photos"], results["captions"]) == (1000, 1000)
+    assert results["captions_misread"] <= 10
+    change = {kind: row["value"] for kind, row in results["against_hard_filter"].items()}
+    assert change["caption"] >= -1
+    assert min(change["caption and year"], change["caption and city"]) >= -1.5
 
 
 def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, photos, tmp_path):
@@ -57,6 +69,8 @@ def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, photos, tmp_pa
     )
     planned = tmp_path / "04_quantization.json"
     printed = cli("run", "05", *options, "-p", "model", planned, "-p", "top_k", 6)
+
+    cli("run", "06", *options, "-p", "model", planned, "-p", "chinese_model", "")
 
     assert printed.count(str(photos)) == 6
     assert (

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from cookbook.cli import _VERBS
+
 from helpers import COOKBOOK, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,7 +24,8 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         text = (page.parent / target).read_text()
         headings = [
-            title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.+)", text, re.M)
+            re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"^#+ (.+)", text, re.M)
         ]
         assert not anchor or anchor in headings
 
@@ -32,7 +35,7 @@ def test_the_python_example_runs():
     run([COOKBOOK[0], "-c", example])
 
 
-@pytest.mark.parametrize("verb", ["index", "search", "status", "build", "evaluate", "run", "bench"])
+@pytest.mark.parametrize("verb", _VERBS)
 def test_the_manual_has_every_flag(verb):
     def flags(text):
         return set(re.findall(r"(?<![\w-])--?[a-z]+", text)) - {"-h", "--help", "--json"}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import cookbook
-from cookbook.cli import bench, build, evaluate, index, run, search, status
+from cookbook.cli import bench, build, evaluate, index, remember, run, search, status
 from cookbook.cli.output import complain
 from cookbook.core.errors import CheckError, InputError, did_you_mean
 
@@ -27,6 +27,7 @@ _VERBS: dict[str, Verb] = {
     "index": index,
     "search": search,
     "status": status,
+    "remember": remember,
     "build": build,
     "evaluate": evaluate,
     "run": run,

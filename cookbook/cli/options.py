@@ -1,6 +1,9 @@
 """Arguments that several verbs share."""
 
 import argparse
+import re
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 from cookbook.core.locations import default_library
@@ -19,6 +22,21 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number, 1 or more, not {text!r}")
     return int(text)
+
+
+def iso_date(text: str) -> date:
+    with suppress(ValueError):
+        if 1900 <= (day := date.fromisoformat(text)).year <= 2200:
+            return day
+    raise argparse.ArgumentTypeError(f"needs a date from 1900 to 2200, as 2025-06-07, not {text!r}")
+
+
+def month_day(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"(?:\d{4}-)?(\d\d?)-(\d\d?)", text.strip()):
+        with suppress(ValueError):
+            day = date(2000, int(match[1]), int(match[2]))  # a leap year
+            return day.month, day.day
+    raise argparse.ArgumentTypeError(f"needs the month and then the day, as 06-07, not {text!r}")
 
 
 def add_library(parser: argparse.ArgumentParser) -> None:

@@ -35,7 +35,11 @@ def run(arguments: argparse.Namespace) -> None:
             "skipped": [file._asdict() for file in skipped],
         }
         if arguments.files:
-            report["photos"] = [{"path": p.path, **asdict(p.metadata)} for p in store.photos()]
+            report["photos"] = [
+                {"path": p.path, "width": p.width, "height": p.height, "place": p.place}
+                | asdict(p.capture)
+                for p in store.photos()
+            ]
     if arguments.json:
         say_json(report)
     else:
@@ -47,12 +51,7 @@ def _describe(report: dict[str, Any], *, everything: bool) -> None:
     say_table([*facts, *((key, f"{count:,}") for key, count in report["counts"].items())])
     if report.get("photos"):
         say()
-        say_table(
-            [
-                (photo["taken_at"] or "-", f"{photo['width']}x{photo['height']}", photo["path"])
-                for photo in report["photos"]
-            ]
-        )
+        say_table([_row(photo) for photo in report["photos"]])
     skipped = report["skipped"]
     shown = skipped if everything else skipped[:_SKIPPED_SHOWN]
     if shown:
@@ -61,3 +60,9 @@ def _describe(report: dict[str, Any], *, everything: bool) -> None:
         say(f"Skipped {file['path']}: {file['reason']}.")
     if len(shown) < len(skipped):
         say(f"--files lists the other {len(skipped) - len(shown):,}.")
+
+
+def _row(photo: dict[str, Any]) -> list[str]:
+    known = [photo["taken_at"], photo["taken_at_source"], f"{photo['width']}x{photo['height']}"]
+    known += [photo["place"], ", ".join(photo["people"])]
+    return [*(cell or "-" for cell in known), photo["path"]]

@@ -1,7 +1,7 @@
 """The bundle: the one folder that crosses from the host to a device."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from cookbook.core.snapshot_file import FILE_IN_BUNDLE, load_snapshot, snapshot_
 
 TOKENIZER = "tokenizer.model"
 PROBES = "probes.npz"
+GAZETTEER = "places.sqlite"  # a bundle may lack it, and then names no places
 
 
 def graph_files(side: Side) -> tuple[str, str]:
@@ -40,15 +41,15 @@ class Bundle:
     digests: dict[str, str]
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
-        """Check every file against its checksum, and read the snapshot."""
+    def open(cls, folder: Path, *, unused: Collection[str] = ()) -> Self:
+        """Check every file but the `unused` against its checksum, and read the snapshot."""
         if not folder.is_dir():
             raise InputError(
                 f"There is no bundle at {folder}.{similar_path(folder)} "
                 "Make one with: cookbook build photo-search --out FOLDER"
             )
         try:
-            digests = verify_manifest(folder)
+            digests = verify_manifest(folder, unused)
             for name in _REQUIRED:
                 if name not in digests:
                     raise DamagedError(f"{name} is not in {MANIFEST}")
@@ -101,7 +102,7 @@ def check_replaceable(folder: Path) -> None:
     try:
         ours = {MANIFEST, *read_manifest(folder)}
     except DamagedError:
-        ours = {MANIFEST, *_REQUIRED} if PROBES in names else set()
+        ours = {MANIFEST, GAZETTEER, *_REQUIRED} if PROBES in names else set()
     if foreign := sorted(names - ours):
         raise InputError(
             f"{folder} holds '{foreign[0]}', which is not part of a bundle and would be lost. "

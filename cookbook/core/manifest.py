@@ -1,6 +1,7 @@
 """A folder's list of checksums. Runtimes load a damaged file and answer wrongly without a word."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 from cookbook.core.digests import file_digest
@@ -38,13 +39,14 @@ def read_manifest(folder: Path) -> dict[str, str]:
     return digests
 
 
-def verify_manifest(folder: Path) -> dict[str, str]:
+def verify_manifest(folder: Path, unused: Collection[str] = ()) -> dict[str, str]:
     digests = read_manifest(folder)
-    for name in digests:
+    names = [name for name in digests if name not in unused]
+    for name in names:
         if not (folder / name).is_file():
             raise DamagedError(f"{name} is missing")
-    found = parallel_map(file_digest, [folder / name for name in digests])
-    for name, digest in zip(digests, list(found), strict=True):
+    found = parallel_map(file_digest, [folder / name for name in names])
+    for name, digest in zip(names, list(found), strict=True):
         if digest != digests[name]:
             raise DamagedError(f"{name} does not match its checksum")
     return digests

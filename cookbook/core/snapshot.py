@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, m
 
 from cookbook.core.digests import short_digest
 
-FORMAT = 1
+FORMAT = 2
 IDENTITIES = ("space_id", "feature_version", "query_version")
 
 Side = Literal["image", "text"]
@@ -14,6 +14,7 @@ SIDES: tuple[Side, Side] = ("image", "text")
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
 Byte = Annotated[int, Field(ge=0, le=255)]
 Extent = Annotated[int, Field(ge=1, le=4096)]
 
@@ -111,8 +112,38 @@ class Index(Section):
     structure: Literal["exact"] = "exact"
 
 
+class Weights(Section):
+    """Each signal's share of a score, at most. Only their ratios matter."""
+
+    semantic: Annotated[Weight, Field(gt=0)] = 0.55
+    time: Weight = 0.25
+    location: Weight = 0.15
+    people: Weight = 0.25
+    freshness: Weight = 0.05
+
+
+class Ranking(Section):
+    weights: Weights = Weights()
+    candidates: int = Field(default=100, ge=1, le=100_000)
+    semantic_span: Positive = 10.0  # the logits over which the semantic signal falls by 1
+    freshness_half_life_days: Positive = 14.0
+
+
+class Thresholds(Section):
+    """In logits: `logit_scale * cosine + logit_bias`."""
+
+    fair_match: float = -6.0
+    strong_match: float = -3.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.fair_match > self.strong_match:
+            raise ValueError("'fair_match' must not be above 'strong_match'")
+        return self
+
+
 class Snapshot(Section):
-    format: Literal[1]
+    format: Literal[2]
     name: str = Field(min_length=1)
     model: Model
     preprocessing: Preprocessing
@@ -120,6 +151,8 @@ class Snapshot(Section):
     image_tower: Tower
     text_tower: Tower
     index: Index = Index()
+    ranking: Ranking = Ranking()
+    thresholds: Thresholds = Thresholds()
     results: dict[str, JsonValue] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
 

@@ -53,6 +53,8 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
         raise newer_format(f"The snapshot {origin}", fields["format"], FORMAT)
     # Identities are written for people and diffs. They are always computed, never read.
     settings = {key: value for key, value in fields.items() if key not in IDENTITIES}
+    if settings["format"] == 1:  # format 2 only added sections, which have defaults
+        settings["format"] = FORMAT
     try:
         return Snapshot.model_validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:

@@ -1,24 +1,46 @@
-"""What a photo says about itself. Whatever is absent or unusable is None."""
+"""When, where and of whom a photo was taken. Whatever is absent or unusable is None."""
 
-import math
-import re
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from PIL import ExifTags, Image
 
-_EXIF_TIME = re.compile(r"\s*(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)")
+from cookbook.inputs.clock import time_in_name, time_in_tag, time_of_change
+from cookbook.inputs.xmp import Xmp, parse_xmp
+
+# Where a date may come from, the most trusted first.
+DATE_SOURCES = ("exif", "xmp-sidecar", "xmp", "filename", "exif-modified", "mtime")
 
 
 @dataclass(frozen=True)
-class Metadata:
-    width: int  # as displayed
-    height: int
+class Capture:
     taken_at: str | None = None  # ISO 8601, local time
     taken_at_source: str | None = None
     lat: float | None = None
     lon: float | None = None
+    people: tuple[str, ...] = ()
+
+    def with_date(self, taken_at: str | None, source: str) -> Self:
+        """Takes the date, unless a more trusted source gave one."""
+        held = DATE_SOURCES.index(self.taken_at_source) if self.taken_at_source else None
+        if taken_at and (held is None or DATE_SOURCES.index(source) < held):
+            return replace(self, taken_at=taken_at, taken_at_source=source)
+        return self
+
+    def with_position(self, lat: float | None, lon: float | None) -> Self:
+        """Takes the position, unless there is one. Cameras without a fix write zeros."""
+        if self.lat is not None or lat is None or lon is None or lat == lon == 0:
+            return self
+        return replace(self, lat=lat, lon=lon) if abs(lat) <= 90 and abs(lon) <= 180 else self
+
+    def with_xmp(self, xmp: Xmp, source: str) -> Self:
+        capture = self.with_date(xmp.taken_at, source).with_position(xmp.lat, xmp.lon)
+        return replace(capture, people=tuple(sorted({*self.people, *xmp.people})))
+
+    def with_file(self, name: str, mtime_ns: int) -> Self:
+        named = self.with_date(time_in_name(name), "filename")
+        return named.with_date(time_of_change(mtime_ns), "mtime")
 
 
 def read_orientation(image: Image.Image) -> int:
@@ -26,13 +48,27 @@ def read_orientation(image: Image.Image) -> int:
     return orientation if isinstance(orientation, int) else 1
 
 
-def read_capture(image: Image.Image) -> dict[str, Any]:
-    """The fields of `Metadata` that come from EXIF."""
-    original = _tags(image, ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-    taken_at = _local_time(original)
-    lat, lon = _position(_tags(image, ExifTags.IFD.GPSInfo))
-    source = "exif" if taken_at else None
-    return {"taken_at": taken_at, "taken_at_source": source, "lat": lat, "lon": lon}
+def read_capture(image: Image.Image) -> Capture:
+    """What the picture's own EXIF and XMP say."""
+    tag, gps = ExifTags.Base, _tags(image, ExifTags.IFD.GPSInfo)
+    tags = _tags(image) | _tags(image, ExifTags.IFD.Exif)
+    capture = (
+        Capture()
+        .with_date(time_in_tag(tags.get(tag.DateTimeOriginal)), "exif")
+        .with_date(time_in_tag(tags.get(tag.DateTimeDigitized)), "exif")
+        .with_date(time_in_tag(tags.get(tag.DateTime)), "exif-modified")
+        .with_position(
+            _degrees(gps.get(ExifTags.GPS.GPSLatitude), gps.get(ExifTags.GPS.GPSLatitudeRef)),
+            _degrees(gps.get(ExifTags.GPS.GPSLongitude), gps.get(ExifTags.GPS.GPSLongitudeRef)),
+        )
+    )
+    packet = image.info.get("xmp") or tags.get(tag.XMLPacket)
+    if isinstance(packet, bytes):
+        packet = packet.decode(errors="replace")
+    if isinstance(packet, str):
+        with suppress(ValueError):  # a broken packet must not cost the photo
+            capture = capture.with_xmp(parse_xmp(packet), "xmp")
+    return capture
 
 
 def _tags(image: Image.Image, directory: ExifTags.IFD | None = None) -> dict[int, Any]:
@@ -43,32 +79,10 @@ def _tags(image: Image.Image, directory: ExifTags.IFD | None = None) -> dict[int
         return {}
 
 
-def _local_time(text: object) -> str | None:
-    match = _EXIF_TIME.match(text) if isinstance(text, str) else None
-    if not match:
-        return None
-    year, month, day, hour, minute, second = map(int, match.groups())
-    try:
-        return datetime(year, month, day, hour, minute, second).isoformat()
-    except ValueError:
-        return None
-
-
-def _position(gps: dict[int, Any]) -> tuple[float | None, float | None]:
-    tag = ExifTags.GPS
-    lat = _degrees(gps.get(tag.GPSLatitude), gps.get(tag.GPSLatitudeRef), limit=90)
-    lon = _degrees(gps.get(tag.GPSLongitude), gps.get(tag.GPSLongitudeRef), limit=180)
-    if lat is None or lon is None or lat == lon == 0:  # cameras without a fix write zeros
-        return None, None
-    return lat, lon
-
-
-def _degrees(parts: Any, hemisphere: object, limit: int) -> float | None:
+def _degrees(parts: Any, hemisphere: object) -> float | None:
     try:
         degrees, minutes, seconds = map(float, parts)
     except (TypeError, ValueError, ZeroDivisionError):
         return None
     value = degrees + minutes / 60 + seconds / 3600
-    if not math.isfinite(value) or abs(value) > limit:
-        return None
     return -value if str(hemisphere).upper().startswith(("S", "W")) else value

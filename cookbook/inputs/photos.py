@@ -1,5 +1,7 @@
 """The one way from a photo file to a model's input. Notebooks, builds and the indexer use it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +15,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.color import flatten, to_srgb
-from cookbook.inputs.metadata import Metadata, read_capture, read_orientation
+from cookbook.inputs.metadata import Capture, read_capture, read_orientation
 from cookbook.inputs.turns import turn_to_decode
 
 pillow_heif.register_heif_opener()
@@ -48,7 +50,8 @@ class PhotoError(Exception):
 @dataclass(frozen=True)
 class Decoded:
     pixels: Pixels  # (height, width, 3): upright, sRGB, at the model's size
-    metadata: Metadata
+    size: tuple[int, int]  # the photo's own width and height, as displayed
+    capture: Capture
 
 
 def load_photo(path: Path, recipe: Preprocessing) -> Decoded:
@@ -71,8 +74,25 @@ def check_file_size(size: int) -> None:
 
 
 def decode_photo(stream: BinaryIO, recipe: Preprocessing) -> Decoded:
-    try:
+    with _as_photo_error():
         return _decode(_open(stream), recipe)
+
+
+def peek_capture(stream: BinaryIO) -> Capture:
+    """The `capture` that decoding would give, from the header where the format allows."""
+    with _as_photo_error():
+        image = _open(stream)
+        if image.format != "PNG":
+            return read_capture(image)
+        with turn_to_decode(image.width * image.height):
+            image.load()  # its tags may follow its pixels
+            return read_capture(image)
+
+
+@contextmanager
+def _as_photo_error() -> Iterator[None]:
+    try:
+        yield
     except (PhotoError, MemoryError):
         raise
     except UnidentifiedImageError as error:
@@ -127,7 +147,7 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
         width, height = height, width
-    return Decoded(np.asarray(to_srgb(small, profile)), Metadata(width, height, **capture))
+    return Decoded(np.asarray(to_srgb(small, profile)), (width, height), capture)
 
 
 def _too_many_pixels() -> PhotoError:

@@ -1,66 +1,28 @@
-"""The library's SQLite file: its schema, its format version and its transactions."""
+"""The library's SQLite file: opening and migrating it, and its transactions."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cookbook.core.errors import InputError, newer_format
+from cookbook.library.schema import APPLICATION_ID, FORMAT, MIGRATIONS
 
-FORMAT = 1
-_APPLICATION_ID = int.from_bytes(b"CKBK")
 _WAIT_SECONDS = 120
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS photos (
-    id INTEGER PRIMARY KEY,
-    digest TEXT NOT NULL UNIQUE,
-    width INTEGER NOT NULL,
-    height INTEGER NOT NULL,
-    taken_at TEXT,
-    taken_at_source TEXT,
-    lat REAL,
-    lon REAL
-);
-CREATE TABLE IF NOT EXISTS vectors (
-    photo_id INTEGER NOT NULL REFERENCES photos,
-    feature_version TEXT NOT NULL,
-    vector BLOB NOT NULL,
-    written_at REAL NOT NULL,
-    PRIMARY KEY (feature_version, photo_id)
-);
-CREATE TABLE IF NOT EXISTS files (
-    path BLOB PRIMARY KEY,
-    size INTEGER NOT NULL,
-    mtime_ns INTEGER NOT NULL,
-    ctime_ns INTEGER NOT NULL,
-    photo_id INTEGER REFERENCES photos,
-    skip_reason TEXT,
-    missing INTEGER NOT NULL DEFAULT 0,
-    CHECK ((photo_id IS NULL) != (skip_reason IS NULL))
-) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS files_by_photo ON files (photo_id, missing);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 
 
 class Database:
     """Keeps SQLite's rollback journal, which unlike WAL works on read-only and network drives."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, write: bool = False) -> None:
         self._path = path
         self._lock = threading.RLock()
         with self._clear_errors():
-            self._connection = sqlite3.connect(
-                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._connection = _connect(path)
             try:
-                self._check_format()
+                if self._stored_format() < FORMAT:
+                    self._migrate(in_place=write)
             except BaseException:
                 self.close()
                 raise
@@ -79,17 +41,39 @@ class Database:
             with self._connection:
                 yield self._connection
 
-    def _check_format(self) -> None:
+    def setting(self, key: str) -> str | None:
+        with self.transaction() as db:
+            row = db.execute("SELECT value FROM settings WHERE key = ?", [key]).fetchone()
+        return row[0] if row else None
+
+    def put_setting(self, key: str, value: str) -> None:
+        with self.transaction(write=True) as db:
+            db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value))
+
+    def _stored_format(self) -> int:
         application, version, tables = self._connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables:  # new, or its first writer was killed
-            self._connection.executescript(_SCHEMA)
-        elif application != _APPLICATION_ID:
+            return 0
+        if application != APPLICATION_ID:
             raise InputError(f"{self._path} is another program's. Choose another --library.")
-        elif version > FORMAT:
+        if version > FORMAT:
             raise newer_format(f"The library {self._path.parent}", version, FORMAT)
+        return int(version)
+
+    def _migrate(self, *, in_place: bool) -> None:
+        """A reader migrates a temporary copy, because the library may be read-only."""
+        if not in_place:
+            with closing(self._connection) as original:
+                self._connection = _connect("")
+                original.backup(self._connection)
+        with self.transaction(write=True) as db:
+            for script in MIGRATIONS[self._stored_format() :]:
+                for statement in script.split(";"):  # executescript would commit first
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {FORMAT}")
 
     @contextmanager
     def _clear_errors(self) -> Iterator[None]:
@@ -107,3 +91,9 @@ class Database:
                 f"{self._path} is damaged ({error}), and was left as it is. "
                 "Restore it from a backup, or index into a new --library."
             ) from error
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )

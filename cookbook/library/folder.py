@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -34,9 +34,9 @@ class Library:
     def bundle_folder(self, bundle_id: str) -> Path:
         return self.folder / "bundles" / bundle_id
 
-    def open_bundle(self, bundle_id: str) -> Bundle:
+    def open_bundle(self, bundle_id: str, *, unused: Collection[str] = ()) -> Bundle:
         try:
-            return Bundle.open(self.bundle_folder(bundle_id))
+            return Bundle.open(self.bundle_folder(bundle_id), unused=unused)
         except InputError as error:
             if self.bundle_folder(bundle_id).is_dir() and not isinstance(error, DamagedError):
                 raise
@@ -129,7 +129,7 @@ def writing_library(folder: Path) -> Iterator[Library]:
         raise InputError(
             f"Another 'cookbook index' is writing to {folder}. Wait for it to finish."
         ) from error
-    with lock, closing(Store(folder / _DATABASE)) as store:
+    with lock, closing(Store(folder / _DATABASE, write=True)) as store:
         _sweep_drafts(folder)
         yield Library(folder, store)
 

@@ -1,37 +1,22 @@
 """Bringing a library up to date with folders of photos."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from cookbook.core.bundle import Bundle
-from cookbook.core.parallel import parallel_map, usable_cores
-from cookbook.core.progress import announce, track
+from cookbook.core.parallel import usable_cores
+from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.core.text import counted
 from cookbook.library.folder import Library, is_library, reading_library, writing_library
-from cookbook.library.reading import Content, Failure, PhotoReader, Reading
+from cookbook.library.places import grouping_places
+from cookbook.library.reading import PhotoReader
+from cookbook.library.recording import IndexCounts, Recorder
 from cookbook.library.store import Store
 from cookbook.library.survey import Survey, survey_elsewhere, survey_folders
-from cookbook.library.walk import FoundFile, no_photos, not_a_folder, walk_photos
+from cookbook.library.walk import no_photos, not_a_folder, walk_photos
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
-
-_COMMIT_SECONDS = 1.0
-
-
-@dataclass
-class IndexCounts:
-    """The first four add up to the files found."""
-
-    embedded: int = 0
-    unchanged: int = 0
-    duplicates: int = 0
-    skipped: int = 0
-    missing: int = 0
 
 
 def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
@@ -79,8 +64,9 @@ def index_folders(
             store.activate(bundle.id, version)
         counts = IndexCounts(unchanged=survey.unchanged, skipped=survey.still_skipped)
         store.set_missing(survey.returned, False)
-        if reader and survey.to_read:
-            _Recorder(store, reader, version, survey, counts, warn).read_all(threads)
+        with grouping_places(store, bundle, warn) as places:
+            if reader and survey.to_read:
+                Recorder(store, reader, places, version, survey, counts, warn).read_all(threads)
         del reader  # frees the model before the gallery is built
 
         counts.missing = _note_absent(store, survey, warn)
@@ -127,71 +113,3 @@ def _note_absent(store: Store, survey: Survey, warn: Callable[[str], None]) -> i
             "Searches leave them out, and their vectors are kept."
         )
     return missing
-
-
-@dataclass
-class _Recorder:
-    """Commits the workers' readings about once a second, so that a kill loses little."""
-
-    store: Store
-    reader: PhotoReader
-    feature_version: str
-    survey: Survey
-    counts: IndexCounts
-    warn: Callable[[str], None]
-
-    def read_all(self, threads: int) -> None:
-        files = self.survey.to_read
-        batch: list[tuple[Reading, Content | Failure | None]] = []
-        due = time.monotonic() + _COMMIT_SECONDS
-        with closing(parallel_map(self.reader.read, files, threads)) as readings:
-            for reading in track(readings, "Indexing", len(files)):
-                outcome = reading.outcome
-                batch.append(
-                    (reading, outcome.result() if isinstance(outcome, Future) else outcome)
-                )
-                if time.monotonic() >= due:
-                    self._commit(batch)
-                    batch, due = [], time.monotonic() + _COMMIT_SECONDS
-        self._commit(batch)
-
-    def _commit(self, batch: list[tuple[Reading, Content | Failure | None]]) -> None:
-        with self.store.transaction(write=True):
-            for reading, outcome in batch:
-                if isinstance(outcome, Failure):
-                    self._record_failure(reading.file, outcome)
-                else:
-                    assert reading.digest
-                    self._record_photo(reading.file, reading.digest, outcome)
-        for reading, _ in batch:
-            if reading.digest:
-                self.reader.forget(reading.digest)
-
-    def _record_failure(self, file: FoundFile, failure: Failure) -> None:
-        self.warn(f"Skipped {file.path}: {failure.reason}.")
-        if failure.passing:  # a stamp that no file has makes the next run read it again
-            file = file._replace(stamp=file.stamp._replace(size=-1))
-        self.store.put_file(file, skip_reason=failure.reason)
-        self.counts.skipped += 1
-
-    def _record_photo(self, file: FoundFile, digest: str, content: Content | None) -> None:
-        if content and not self.store.has_vector(digest, self.feature_version):
-            self.store.add_vector(digest, content.metadata, self.feature_version, content.vector)
-            self.counts.embedded += 1
-        elif self._is_no_new_copy(file.path, digest):
-            self.counts.unchanged += 1
-        else:
-            self.counts.duplicates += 1
-        self.store.put_file(file, digest=digest)
-
-    def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
-        """Known content at a new path has moved, if one of its old paths is gone."""
-        holders = self.store.files_with_content(digest)
-        if new_path in holders or not holders:
-            return True
-        for path in holders:
-            if not os.path.lexists(path):
-                self.store.remove_files([path])
-                self.survey.absent.pop(path, None)
-                return True
-        return False

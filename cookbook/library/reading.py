@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from cookbook.core.snapshot import Preprocessing
 from cookbook.core.text import printable
-from cookbook.inputs.metadata import Metadata
-from cookbook.inputs.photos import PhotoError, check_file_size, decode_photo
+from cookbook.inputs.metadata import Capture
+from cookbook.inputs.photos import PhotoError, check_file_size, decode_photo, peek_capture
 from cookbook.library.walk import FoundFile, Stamp
 from cookbook.runtimes.encoders import ImageEncoder
 from cookbook.vectors.embeddings import Floats
@@ -20,7 +20,8 @@ from cookbook.vectors.embeddings import Floats
 
 @dataclass(frozen=True)
 class Content:
-    metadata: Metadata
+    size: tuple[int, int]
+    capture: Capture
     vector: Floats
 
 
@@ -34,9 +35,9 @@ class Failure:
 class Reading:
     file: FoundFile
     digest: str | None
-    # None when the store has this content. A copy shares the future of the file being embedded,
-    # so that its worker can move on.
-    outcome: Future[Content | Failure] | Failure | None
+    # Just the capture when the store has this content. A copy shares the future of the file being
+    # embedded, so that its worker can move on.
+    outcome: Future[Content | Failure] | Capture | Failure
 
 
 class PhotoReader:
@@ -57,8 +58,9 @@ class PhotoReader:
                 file = file._replace(stamp=_stamp(stream))
                 check_file_size(file.stamp.size)
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                return Reading(file, digest, self._embed_once(digest, stream, file.stamp))
-        except (PhotoError, OSError) as error:
+                embedding = self._embed_once(digest, stream, file.stamp)
+                return Reading(file, digest, embedding or peek_capture(stream))
+        except (PhotoError, OSError, MemoryError) as error:
             return Reading(file, None, _failure(error))
 
     def forget(self, digest: str) -> None:
@@ -88,7 +90,7 @@ class PhotoReader:
             return _failure(error)
         if _stamp(stream) != stamp:  # the digest would name other bytes than the vector's
             return Failure("it changed while it was being read", passing=True)
-        return Content(decoded.metadata, self._encoder.embed_pixels(decoded.pixels))
+        return Content(decoded.size, decoded.capture, self._encoder.embed_pixels(decoded.pixels))
 
 
 def _stamp(stream: BinaryIO) -> Stamp:

@@ -1,18 +1,20 @@
 """The library's rows. A vector belongs to a photo's content; files only point at photos."""
 
+import json
 import os
 import secrets
 import time
-from collections.abc import Generator, Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Collection, Generator, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.inputs.metadata import Metadata
+from cookbook.inputs.metadata import Capture
 from cookbook.library.database import Database
+from cookbook.library.spots import spot_of
 from cookbook.library.walk import FoundFile, Stamp
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Floats
@@ -36,6 +38,11 @@ class KnownFile(NamedTuple):
     skipped: bool
     missing: bool
     has_vector: bool
+    sidecars: str | None
+
+    def is_current(self, file: FoundFile) -> bool:
+        described = self.has_vector and self.sidecars == file.sidecars.stamp
+        return self.stamp == file.stamp and (self.skipped or described)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,10 @@ class Photo:
     path: str
     size: int
     mtime: float
-    metadata: Metadata
+    width: int  # as displayed
+    height: int
+    place: str | None
+    capture: Capture
 
 
 class Skipped(NamedTuple):
@@ -63,8 +73,8 @@ class Store(Database):
 
     def activate(self, bundle_id: str, feature_version: str) -> None:
         with self.transaction(write=True):
-            self._set("bundle_id", bundle_id)
-            self._set("feature_version", feature_version)
+            self.put_setting("bundle_id", bundle_id)
+            self.put_setting("feature_version", feature_version)
             self._new_revision()
 
     def files_under(self, root: Path | None, feature_version: str) -> dict[str, KnownFile]:
@@ -75,7 +85,7 @@ class Store(Database):
             rows = db.execute(
                 """SELECT path, size, mtime_ns, ctime_ns, photo_id IS NULL, missing, EXISTS (
                     SELECT 1 FROM vectors WHERE feature_version = ? AND photo_id = files.photo_id
-                ) FROM files WHERE path >= ? AND path < ?""",
+                ), sidecars FROM files WHERE path >= ? AND path < ?""",
                 (feature_version, prefix, prefix[:-1] + b"0"),
             )
             return {os.fsdecode(row[0]): KnownFile(Stamp(*row[1:4]), *row[4:]) for row in rows}
@@ -97,35 +107,45 @@ class Store(Database):
             return [os.fsdecode(path) for (path,) in rows]
 
     def add_vector(
-        self, digest: str, metadata: Metadata, feature_version: str, vector: Floats
+        self, digest: str, size: tuple[int, int], feature_version: str, vector: Floats
     ) -> None:
         with self.transaction(write=True) as db:
-            db.execute(
-                "INSERT OR IGNORE INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (digest, *astuple(metadata)),
-            )
+            db.execute("INSERT OR IGNORE INTO photos VALUES (NULL, ?, ?, ?)", (digest, *size))
             db.execute(
                 "INSERT OR IGNORE INTO vectors SELECT id, ?, ?, ? FROM photos WHERE digest = ?",
                 (feature_version, vector.astype("<f4").tobytes(), time.time(), digest),
             )
             self._new_revision()
 
-    def put_file(
-        self, file: FoundFile, *, digest: str | None = None, skip_reason: str | None = None
-    ) -> None:
+    def put_photo_file(self, file: FoundFile, digest: str, capture: Capture) -> None:
+        path = os.fsencode(file.path)
+        dated = (capture.taken_at, capture.taken_at_source)
+        placed = (capture.lat, capture.lon, spot_of(capture.lat, capture.lon))
         with self.transaction(write=True) as db:
+            self.remove_files([file.path])
             db.execute(
-                """INSERT OR REPLACE INTO files
-                VALUES (?, ?, ?, ?, (SELECT id FROM photos WHERE digest = ?), ?, 0)""",
-                (os.fsencode(file.path), *file.stamp, digest, skip_reason),
+                """INSERT INTO files SELECT ?, ?, ?, ?, id, NULL, 0, ?, ?, ?, ?, ?, ?
+                FROM photos WHERE digest = ?""",
+                (path, *file.stamp, file.sidecars.stamp, *dated, *placed, digest),
             )
-            self._new_revision()
+            db.executemany("INSERT INTO faces VALUES (?, ?)", ((n, path) for n in capture.people))
+
+    def put_skipped_file(self, file: FoundFile, reason: str) -> None:
+        with self.transaction(write=True) as db:
+            self.remove_files([file.path])
+            db.execute(
+                """INSERT INTO files (path, size, mtime_ns, ctime_ns, skip_reason)
+                VALUES (?, ?, ?, ?, ?)""",
+                (os.fsencode(file.path), *file.stamp, reason),
+            )
 
     def set_missing(self, paths: Iterable[str], missing: bool) -> None:
         self._change_files(f"UPDATE files SET missing = {int(missing)} WHERE path = ?", paths)
 
-    def remove_files(self, paths: Iterable[str]) -> None:
-        self._change_files("DELETE FROM files WHERE path = ?", paths)
+    def remove_files(self, paths: Collection[str]) -> None:
+        with self.transaction(write=True):
+            for table in ("faces", "files"):
+                self._change_files(f"DELETE FROM {table} WHERE path = ?", paths)
 
     def count_searchable(self, feature_version: str) -> int:
         with self.transaction() as db:
@@ -156,13 +176,13 @@ class Store(Database):
         only = "" if photo_id is None else f"AND photo_id = {int(photo_id)}"
         with self.transaction() as db:
             rows = db.execute(
-                f"""SELECT path, size, mtime_ns, width, height, taken_at, taken_at_source, lat, lon
-                FROM files JOIN photos ON photo_id = id WHERE NOT missing {only} ORDER BY path"""
+                f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
+                    taken_at, taken_at_source, lat, lon,
+                    (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path)
+                FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
+                WHERE NOT missing {only} ORDER BY path"""
             )
-            return [
-                Photo(os.fsdecode(path), size, mtime_ns / 1e9, Metadata(*metadata))
-                for path, size, mtime_ns, *metadata in rows
-            ]
+            return [_photo(*row) for row in rows]
 
     def skipped(self) -> list[Skipped]:
         with self.transaction() as db:
@@ -179,8 +199,10 @@ class Store(Database):
 
     def _new_revision(self) -> None:
         # Random, not counted: a database restored from a backup must not meet a later gallery.
-        self._set("revision", secrets.token_hex(8))
+        self.put_setting("revision", secrets.token_hex(8))
 
-    def _set(self, key: str, value: str) -> None:
-        with self.transaction(write=True) as db:
-            db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value))
+
+def _photo(path: bytes, *columns: Any) -> Photo:
+    size, mtime, width, height, place, taken_at, source, lat, lon, people = columns
+    capture = Capture(taken_at, source, lat, lon, tuple(sorted(json.loads(people))))
+    return Photo(os.fsdecode(path), size, mtime, width, height, place, capture)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cookbook.core.text import counted
+from cookbook.library.sidecars import find_sidecars
 from cookbook.library.store import KnownFile, Store
 from cookbook.library.walk import FoundFile, Stamp, walk_photos
 
@@ -34,7 +35,7 @@ def survey_folders(store: Store, roots: Sequence[Path], feature_version: str) ->
 
     for file in walk_photos([root for root in roots if root.is_dir()], keep_rows_under):
         before = known.pop(file.path, None)
-        if not before or before.stamp != file.stamp or not (before.skipped or before.has_vector):
+        if not before or not before.is_current(file):
             survey.to_read.append(file)
             continue
         survey.still_skipped += before.skipped
@@ -55,7 +56,7 @@ def survey_elsewhere(store: Store, survey: Survey, feature_version: str) -> None
         if row.has_vector or row.skipped or path in covered:
             continue
         if stamp := _stamp_now(path):
-            survey.to_read.append(FoundFile(path, stamp))
+            survey.to_read.append(FoundFile(path, stamp, find_sidecars(path)))
         else:
             survey.absent[path] = row
             unreachable += 1

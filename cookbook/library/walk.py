@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
+from cookbook.library.sidecars import Sidecars, find_sidecars
 
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp"),
@@ -36,6 +37,7 @@ class Stamp(NamedTuple):
 class FoundFile(NamedTuple):
     path: str
     stamp: Stamp
+    sidecars: Sidecars
 
 
 def not_a_folder(path: Path) -> InputError:
@@ -76,6 +78,7 @@ def walk_photos(
         except OSError as error:
             on_error(folder, error)
             continue
+        names = {entry.name for entry in entries}
         for entry in entries:
             name = entry.name.lower()
             if name.startswith(".") or name in _IGNORED:
@@ -85,7 +88,8 @@ def walk_photos(
                     # Links wait until last, so that a folder is known by its real path.
                     (folders.append if entry.is_symlink() else folders.appendleft)(entry.path)
                 elif name.endswith(_SUFFIXES) and stat.S_ISREG(entry.stat().st_mode):
-                    yield FoundFile(entry.path, Stamp.of(entry.stat()))
+                    sidecars = find_sidecars(entry.path, among=names)
+                    yield FoundFile(entry.path, Stamp.of(entry.stat()), sidecars)
             except FileNotFoundError:
                 continue  # a dangling link, or deleted just now
             except OSError as error:

@@ -67,7 +67,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Snapshot:
     tower = Tower(runtime="onnxruntime", backend="cpu", opset=_OPSET, precision="float32")
     positions = int(model.architecture["text.max_position_embeddings"])
     return Snapshot(
-        format=1,
+        format=2,
         name=checkpoint.source.rstrip("/").rpartition("/")[2],
         model=model,
         preprocessing=_describe_preprocessing(processor.image_processor),

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from cookbook.core.bundle import (
+    GAZETTEER,
     PROBES,
     TOKENIZER,
     Bundle,
@@ -17,6 +18,7 @@ from cookbook.core.bundle import (
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import SIDES, Snapshot
 from cookbook.recipes.cache import bundle_cache_path
+from cookbook.recipes.gazetteer import gazetteer_file
 from cookbook.recipes.planning import resolve_plans
 from cookbook.recipes.snapshots import with_versions
 from cookbook.recipes.towers import Towers
@@ -33,6 +35,7 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
     graphs = {side: towers.graph(side) for side in SIDES}
     with writing_bundle(out, snapshot) as draft:
         shutil.copyfile(tokenizer, draft / TOKENIZER)
+        shutil.copyfile(gazetteer_file(), draft / GAZETTEER)
         for side, graph in graphs.items():
             for name in graph_files(side):
                 shutil.copyfile(graph.with_name(name), draft / name)

@@ -12,6 +12,7 @@ from cookbook.core.locations import shipped
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.photos import load_photo
+from cookbook.inputs.table import read_table
 from cookbook.library.walk import require_photos, walk_photos
 from cookbook.recipes.cache import cached_folder
 
@@ -44,6 +45,12 @@ def demo_captions(*, held_out: bool = False, chinese: bool = False) -> Captioned
     demo = read_captions(shipped("data") / name, demo_folder())
     rows = slice(-CALIBRATION_ROWS if held_out else None)
     return CaptionedPhotos(demo.photos[rows], demo.captions[rows], demo.answers[rows])
+
+
+def demo_subjects() -> dict[str, bool]:
+    """Short queries, each with whether a demo photo shows it. They set the match thresholds."""
+    rows = read_table(shipped("data") / "demo_subjects.csv", ("subject", "present"))
+    return {row.cells[0]: row.cells[1] == "yes" for row in rows}
 
 
 def photo_folder(photos: str, demo_photos: int | None = None) -> Path:

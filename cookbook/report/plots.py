@@ -1,12 +1,14 @@
 """Plots for notebooks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from cookbook.measure.recall import Estimate
 from cookbook.vectors.embeddings import Floats
 
 _INT8, _FLOAT = "tab:blue", "tab:red"
@@ -42,6 +44,32 @@ def plot_sensitivity(
     axes.legend(
         handles=[Patch(color=_FLOAT, label="stays float"), Patch(color=_INT8, label="int8")]
     )
+    plt.show()
+
+
+def plot_recalls(recalls: Mapping[str, Mapping[str, Estimate]]) -> None:
+    """A group of bars for each kind of question, and in it a bar for each method."""
+    axes = _axes("", "", "Recall@1, % with 95% interval")
+    width = 0.8 / len(recalls)
+    for at, (method, row) in enumerate(recalls.items()):
+        value, low, high = np.array([astuple(estimate) for estimate in row.values()]).T
+        across = np.arange(len(row)) + (at + 0.5) * width - 0.4
+        errors = [value - low, high - value]
+        axes.bar(across, value, width, label=method, yerr=errors, error_kw={"linewidth": 0.8})
+        axes.set_xticks(range(len(row)), list(row))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    plt.show()
+
+
+def plot_best_logits(groups: Mapping[str, Sequence[float]], lines: Mapping[str, float]) -> None:
+    axes = _axes("", "logit of a query's best photo", "queries")
+    edges = np.arange(min(map(min, groups.values())) // 1, max(map(max, groups.values())) + 1, 0.5)
+    for label, logits in groups.items():
+        axes.hist(logits, edges.tolist(), alpha=0.6, label=label)
+    for label, logit in lines.items():
+        axes.axvline(logit, color="black", linewidth=0.8)
+        axes.annotate(f" {label}", (logit, 0.95), xycoords=("data", "axes fraction"))
+    axes.legend(frameon=False)
     plt.show()
 
 

@@ -1,62 +1,80 @@
 """From a sentence or an example photo to ranked photos."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from cookbook.core.bundle import GAZETTEER
 from cookbook.core.errors import InputError
+from cookbook.core.names import has_han
 from cookbook.core.parallel import usable_cores
 from cookbook.core.progress import announce
-from cookbook.core.text import counted
+from cookbook.core.snapshot import Ranking
+from cookbook.inputs.clock import days_old
 from cookbook.inputs.photos import load_photo
+from cookbook.library.facts import MonthDay
 from cookbook.library.folder import Library, empty_library, reading_library
-from cookbook.library.store import Photo, Store
 from cookbook.runtimes.encoders import TextEncoder
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.search import hits, ranking
+from cookbook.search.candidates import Pool
+from cookbook.search.hits import Answer, Hit
+from cookbook.search.matches import Match, condition_signals, find_matches
+from cookbook.search.parsing.query import Query, read_query
 from cookbook.vectors.embeddings import Floats
-
-SIGNALS = ("semantic", "time", "location", "people", "freshness")
-
-
-@dataclass(frozen=True)
-class Hit:
-    photo: Photo
-    signals: dict[str, float]  # each one's share of the score
-
-    @property
-    def score(self) -> float:
-        return sum(self.signals.values())
-
-    @property
-    def why(self) -> list[str]:
-        return [f"content matches with cosine {self.signals['semantic']:.3f}"]
 
 
 class Searcher:
-    """Answers from the library as it stood when this was made, even while it is being indexed."""
+    """Answers with the vectors as they stood when this was made, even during indexing."""
 
-    def __init__(self, folder: Path, warn: Callable[[str], None] = announce) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        warn: Callable[[str], None] = announce,
+        *,
+        today: date | None = None,
+        personal: Mapping[str, MonthDay] | None = None,
+    ) -> None:
         self._folder, self._warn = folder, warn
+        self._today, self._personal = today, personal or {}
         # One transaction, so that the text tower and the vectors are of one version.
         with reading_library(folder) as library, library.store.transaction():
             active = library.active()
-            self.bundle = library.open_bundle(active.bundle_id)
+            self.bundle = library.open_bundle(active.bundle_id, unused=[GAZETTEER])
             dimension = self.bundle.snapshot.model.dimension
-            self._gallery, self._photo_ids = library.gallery(active, dimension)
-            if not len(self._gallery):
+            self._pool = Pool(*library.gallery(active, dimension), warn)
+            if not len(self._pool):
                 raise _nothing_to_search(library)
 
     def __len__(self) -> int:
-        return len(self._gallery)
+        return len(self._pool)
+
+    @property
+    def today(self) -> date:
+        return self._today or date.today()
 
     @cached_property
     def text_encoder(self) -> TextEncoder:
         return load_text_encoder(self.bundle, threads=min(usable_cores(), 4))
 
-    def by_text(self, text: str, k: int) -> list[Hit]:
-        tokens = self.text_encoder.tokenizer.encode(text)
+    def by_text(self, text: str, k: int, recipe: Ranking | None = None) -> Answer:
+        query = self.read(text)
+        return Answer(query, self.rank(query, self.embed(query), k, recipe))
+
+    def read(self, text: str) -> Query:
+        with reading_library(self._folder) as library:
+            return read_query(text, library.store, self.today, self._personal)
+
+    def embed(self, query: Query) -> Floats | None:
+        """None for a sentence that has only dates, places or people, and so needs no model."""
+        if query.has_conditions and not query.text:
+            return None
+        tokenizer = self.text_encoder.tokenizer
+        tokens = tokenizer.encode(query.text)
         if not tokens.kept:
             raise InputError('The query has no words. Describe the photo, as in "a dog in snow".')
         if tokens.dropped:
@@ -64,54 +82,69 @@ class Searcher:
                 f"The query is too long: the model reads its first {tokens.kept} tokens, "
                 f"and the other {tokens.dropped} are cut."
             )
-        if self.text_encoder.tokenizer.unknown_letters(text):
+        unknown = tokenizer.unknown_letters(query.text)
+        if unknown and not tokenizer.reads_chinese:
             self._warn(
-                f"{self.bundle.snapshot.model.source} does not know some of these characters, "
-                "so the hits may be poor. Try the query in English."
+                f"{self.bundle.snapshot.model.source} does not read "
+                f"{'Chinese' if has_han(unknown) else repr(unknown[:10])}, so the hits may be "
+                "poor. Ask in English, or index with: --bundle photo-search-multilingual"
             )
-        return self._search(self.text_encoder.embed_text(text), k)
+        return self.text_encoder.embed_text(query.text)
 
-    def by_example(self, photo: str | Path, k: int) -> list[Hit]:
+    def rank(
+        self, query: Query, vector: Floats | None, k: int, recipe: Ranking | None = None
+    ) -> list[Hit]:
+        """By the snapshot's ranking, unless `recipe` is another to try."""
+        snapshot = self.bundle.snapshot
+        recipe = recipe or snapshot.ranking
+        with reading_library(self._folder) as library, library.store.transaction():
+            matches = find_matches(library.store, query)
+            photo_ids, cosines, photos = self._pool.draw(library.store, vector, matches, k, recipe)
+        logits = snapshot.model.logit_scale * cosines.astype(float) + snapshot.model.logit_bias
+        ages = np.array([days_old(photo.mtime, self.today) for photo in photos], float)
+        conditions = condition_signals(matches, photo_ids)
+        shares = ranking.shares(None if vector is None else logits, conditions, ages, recipe)
+        scores = sum(shares.values(), np.zeros(len(photos)))
+
+        def hit(at: int) -> Hit:
+            photo, match = photos[at], matches.get(int(photo_ids[at]), Match())
+            signals = {name: float(share[at]) for name, share in shares.items()}
+            why = hits.condition_reasons(query, match, photo)
+            why += hits.freshness_reasons(signals["freshness"], recipe.weights.freshness)
+            found = Hit(photo, signals, why, fits=hits.fits(query, match))
+            if vector is None:
+                return found
+            strength = hits.strength_of(logits[at], snapshot.thresholds)
+            why = [f"{strength} content match", *why]
+            return replace(found, why=why, cosine=float(cosines[at]), strength=strength)
+
+        # A tie goes to the photo that was taken last, and then to the newer file.
+        order = sorted(
+            range(len(photos)),
+            key=lambda at: (scores[at], photos[at].capture.taken_at or "", photos[at].mtime),
+            reverse=True,
+        )
+        return [hit(at) for at in order[:k]]
+
+    def by_example(self, photo: str | Path, k: int) -> Answer:
+        """By cosine alone, so that the example and its near copies come first."""
         pixels = load_photo(Path(photo), self.bundle.snapshot.preprocessing).pixels
         encoder = load_image_encoder(self.bundle, threads=min(usable_cores(), 4))
-        return self._search(encoder.embed_pixels(pixels), k)
-
-    def _search(self, query: Floats, k: int) -> list[Hit]:
-        if k < 1:
-            raise InputError(f"Ask for 1 hit or more, not {k}.")
+        vector = encoder.embed_pixels(pixels)
         with reading_library(self._folder) as library:
-            return self._nearest(library.store, query, k)
-
-    def _nearest(self, store: Store, query: Floats, k: int) -> list[Hit]:
-        """The best `k` photos that are still on disk, looking deeper when some are not."""
-        hits: list[Hit] = []
-        seen = 0
-        while len(hits) < k and seen < len(self._gallery):
-            rows, cosines = self._gallery.search(query, max(k, 4 * seen))
-            for row, cosine in zip(rows[seen:], cosines[seen:], strict=True):
-                seen += 1
-                if photo := _file_on_disk(store, int(self._photo_ids[row])):
-                    hits.append(
-                        Hit(photo, dict.fromkeys(SIGNALS, 0.0) | {"semantic": float(cosine)})
-                    )
-                if len(hits) == k:
-                    break
-        if not hits:
-            raise InputError(
-                "None of the library's photos is on disk. Plug the drive in or, if they have "
-                "moved, run 'cookbook index' on their new folder."
+            _, cosines, photos = self._pool.draw(
+                library.store, vector, {}, k, Ranking(candidates=1)
             )
-        if gone := seen - len(hits):
-            self._warn(
-                f"Left out {counted(gone, 'photo')} no longer on disk. "
-                "Plug the drive in, or run 'cookbook index' again."
+        found = [
+            Hit(
+                photo,
+                dict.fromkeys(ranking.SIGNALS, 0.0) | {"semantic": cosine},
+                [f"looks alike, with cosine {cosine:.3f}"],
+                cosine,
             )
-        return hits
-
-
-def _file_on_disk(store: Store, photo_id: int) -> Photo | None:
-    # Path.exists would raise for a folder that may not be entered.
-    return next((file for file in store.photos(photo_id) if os.path.exists(file.path)), None)  # noqa: PTH110
+            for photo, cosine in zip(photos, cosines.tolist(), strict=True)
+        ]
+        return Answer(Query(""), sorted(found, key=lambda hit: -hit.score)[:k])
 
 
 def _nothing_to_search(library: Library) -> InputError:

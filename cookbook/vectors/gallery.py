@@ -75,6 +75,14 @@ class Gallery:
         best = np.lexsort((ids, -scores))[:k]
         return ids[best], scores[best]
 
+    def _cosines(self, rows: NDArray[np.int64], query: ArrayLike) -> Floats:
+        """Of chosen rows. Row by row, so that a cosine does not depend on the others asked for."""
+        unit, cosines = self._unit_query(query)[0], np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), CHUNK_ROWS):
+            chunk = slice(start, start + CHUNK_ROWS)
+            cosines[chunk] = np.vecdot(self._rows.vectors[rows[chunk]], unit)
+        return cosines
+
     def _unit_query(self, query: ArrayLike) -> Floats:
         array = real_array(query, "query")
         dimension = len(self._frame.center)

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 from helpers import COOKBOOK, flip_byte, run
@@ -51,11 +53,15 @@ def test_status(cli, index, photos, tiny_bundle):
     assert status["feature_version"] == tiny_bundle.snapshot.feature_version
     assert status["counts"] == {"photos": 4, "files": 4, "skipped": 1, "missing": 0}
     assert status["skipped"] == [{"path": str(photos / "empty.jpg"), "reason": "the file is empty"}]
-    unknown = dict.fromkeys(("taken_at", "taken_at_source", "lat", "lon"))
+    unknown = dict.fromkeys(("lat", "lon", "place"))
+    changed = datetime.fromtimestamp(int((photos / "0.jpg").stat().st_mtime))
     assert status["photos"][0] == {
         "path": str(photos / "0.jpg"),
         "width": 96,
         "height": 64,
+        "taken_at": changed.isoformat(),
+        "taken_at_source": "mtime",
+        "people": [],
         **unknown,
     }
     assert "empty.jpg: the file is empty" in cli("status")

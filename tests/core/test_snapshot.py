@@ -50,6 +50,12 @@ EDITS = {
     "tokenizer.length": (32, QUERY),
     "tokenizer.pad_id": (0, QUERY),
     "tokenizer.end_id": (0, QUERY),
+    **{f"ranking.weights.{name}": (2, NONE) for name, _ in DEFAULT.ranking.weights},
+    "ranking.candidates": (7, NONE),
+    "ranking.semantic_span": (7, NONE),
+    "ranking.freshness_half_life_days": (7, NONE),
+    "thresholds.fair_match": (-9, NONE),
+    "thresholds.strong_match": (9, NONE),
     **{
         f"image_tower.{k}": (v, FEATURE if moves else NONE) for k, (v, moves) in TOWER_EDITS.items()
     },
@@ -149,7 +155,10 @@ def test_preprocessing_has_no_defaults(key):
         ({"preprocessing.mean": [float("nan")] * 3}, "NaN"),
         ({"preprocessing.width": True}, "preprocessing.width"),
         ({"image_tower.precision": "float32"}, "must be null"),
-        ({"format": 2, "novelty": 1}, "Upgrade edge-cookbook"),
+        ({"format": 3, "novelty": 1}, "Upgrade edge-cookbook"),
+        ({"ranking.weights.semantic": 0}, "ranking.weights.semantic"),
+        ({"ranking.weights.fresh": 1}, "Did you mean 'freshness'"),
+        ({"thresholds.fair_match": 0}, "must not be above"),
         ({"format": None}, "not a snapshot"),
     ],
 )

@@ -4,13 +4,16 @@ The model has random weights. The photos were `write_photos(folder, 3)`, recorde
 """
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from cookbook.core.digests import file_digest
 from cookbook.library.folder import reading_library
 
-from helpers import write_photos
+from helpers import write_photo, write_photos
 
 
 @pytest.fixture
@@ -37,3 +40,34 @@ def test_format_1_vectors_are_what_its_bundle_still_computes(cli, stored, tmp_pa
     hits = cli.json("search", "--like", photos[0])["hits"]
     scores = {hit["path"]: hit["score"] for hit in hits}
     assert [scores[str(photo)] for photo in photos] == pytest.approx(vectors @ vectors[0], abs=0.02)
+
+
+def test_format_1_is_only_migrated_by_a_writer(cli, stored):
+    database = stored / "library.sqlite"
+    before, listed = database.read_bytes(), cli.json("status", "--files")
+    assert database.read_bytes() == before
+    cli("remember", "birthday", "06-07")
+    assert database.read_bytes() != before and cli.json("status", "--files") == listed
+
+
+def test_format_1_keeps_its_dates_and_learns_the_rest_without_embedding(
+    cli, stored, tmp_path, search, tiny_bundle
+):
+    photo = write_photo(tmp_path / "in" / "a.jpg", 0, "2024:06:07 12:00:00", (43.46, 11.88), ["Bo"])
+    status = photo.stat()
+    with closing(sqlite3.connect(stored / "library.sqlite")) as db, db:  # as format 1 indexed it
+        db.execute(
+            "UPDATE photos SET (digest, taken_at, taken_at_source, lat, lon) = "
+            "(?, '2024-06-07T12:00:00', 'exif', 43.46, 11.88) WHERE id = 1",
+            [file_digest(photo)],
+        )
+        db.execute(
+            "UPDATE files SET (path, size, mtime_ns, ctime_ns) = (?, ?, ?, ?) WHERE photo_id = 1",
+            (bytes(photo), status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        )
+    assert search("June 2024")["hits"][0]["why"][0] == "taken June 2024"
+    assert cli.json("index", photo.parent)["embedded"] == 0
+    assert "no gazetteer" in cli.err
+    assert search("Bo")["hits"][0]["why"] == ["with Bo"]
+    cli("index", photo.parent, "--bundle", tiny_bundle.folder)
+    assert search("Arezzo")["hits"][0]["why"] == ["near Arezzo"]

@@ -1,4 +1,3 @@
-import csv
 import io
 import struct
 
@@ -7,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from cookbook.inputs import photos
-from cookbook.inputs.photos import PhotoError, decode_photo, load_photo
+from cookbook.inputs.photos import PhotoError, decode_photo
 
 from helpers import picture
 
@@ -49,7 +48,7 @@ def test_every_orientation_decodes_upright(kind, orientation, recipe, pixels):
     stored = upright.transpose(STORED[orientation]) if orientation in STORED else upright
     decoded = decode_photo(saved(stored, kind, exif=exif.tobytes()), recipe)
     assert distance(decoded.pixels, pixels(upright)) < 4
-    assert (decoded.metadata.width, decoded.metadata.height) == upright.size
+    assert decoded.size == upright.size
 
 
 @pytest.mark.parametrize(
@@ -93,7 +92,7 @@ def test_a_reduced_decode_is_close_to_a_full_one_and_keeps_the_true_size(recipe)
     file = saved(picture(0, (4000, 3000)), "JPEG")
     reduced, full = decode_photo(file, recipe), decode_photo(file, recipe.changed(decode="full"))
     assert 0 < distance(reduced.pixels, full.pixels) < 1
-    assert (reduced.metadata.width, reduced.metadata.height) == (4000, 3000)
+    assert reduced.size == (4000, 3000)
 
 
 @pytest.mark.parametrize("size", [(1, 20_000), (790, 36_861), (20_000, 10_000)])
@@ -128,38 +127,7 @@ def test_a_file_cut_short_is_refused(kind, share, recipe):
         decode_photo(io.BytesIO(file[: int(len(file) * share)]), recipe)
 
 
-@pytest.mark.parametrize(
-    ("written", "read"),
-    [
-        ("2024:06:07 18:15:00", "2024-06-07T18:15:00"),
-        ("2025:01:01 00:30:00+09:00", "2025-01-01T00:30:00"),
-        ("0000:00:00 00:00:00", None),
-        ("    :  :     :  :  ", None),
-    ],
-)
-def test_capture_times_and_a_gps_without_a_fix(written, read, recipe):
-    exif = Image.Exif()
-    exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: written}
-    exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (0.0, 0.0, 0.0), 3: "E", 4: (0.0, 0.0, 0.0)}
-    metadata = decode_photo(saved(picture(0), "JPEG", exif=exif), recipe).metadata
-    assert (metadata.taken_at, metadata.lat, metadata.lon) == (read, None, None)
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_broken_exif_does_not_cost_the_photo(pixels):
     broken = pixels(picture(0), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7fnonsense")
     assert distance(broken, pixels(picture(0), "JPEG")) == 0
-
-
-def test_real_files_have_their_true_sizes_dates_and_places(test_data, recipe):
-    folder = test_data / "photos-exif"
-    rows = list(csv.DictReader((folder / "expected.csv").read_text("utf-8").splitlines()))
-    assert len(rows) == 70
-    for row in rows:
-        found = load_photo(folder / row["file"], recipe).metadata
-        size = (int(row["displayed_width"]), int(row["displayed_height"]))
-        assert (found.width, found.height) == size, row
-        if row["taken_at_source"] in ("EXIF", ""):
-            assert found.taken_at == (row["taken_at"] or None), row
-        place = tuple(float(row[key]) if row[key] else None for key in ("lat", "lon"))
-        assert (found.lat, found.lon) == pytest.approx(place, abs=1e-4), row

@@ -265,7 +265,7 @@ def test_an_unreadable_database_is_left_untouched(cli, photos, library, damage, 
     with writing_library(library):
         pass
     if damage == "newer":
-        query(library, "PRAGMA user_version = 2")
+        query(library, "PRAGMA user_version = 3")
     else:
         (library / "library.sqlite").write_bytes(b"garbage" * 1000)
     before = (library / "library.sqlite").read_bytes()

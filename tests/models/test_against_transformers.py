@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cookbook.core.bundle import TOKENIZER
+from cookbook.core.snapshot import SIDES
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.photos import decode_photo, load_photo, to_tensor
@@ -22,6 +23,7 @@ from cookbook.recipes.evaluation import evaluate_bundle
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 
 pytestmark = pytest.mark.siglip
+MULTILINGUAL = "photo-search-multilingual"
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +31,12 @@ def assert_same_tokens(default_bundle, reference):
     ours = Tokenizer(default_bundle.folder / TOKENIZER, default_bundle.snapshot.tokenizer)
 
     def check(text):
-        theirs = reference.processor(text=[text], padding="max_length", truncation=True)
-        assert ours.encode(text).ids.tolist() == np.asarray(theirs.input_ids).tolist(), text
+        assert ours.encode(text).ids.tolist() == reference.token_ids([text]).tolist(), text
 
     return check
 
 
-@pytest.mark.parametrize("name", ["photo-search", "photo-search-fp32"])
+@pytest.mark.parametrize("name", ["photo-search", "photo-search-fp32", MULTILINGUAL])
 def test_shipped_settings_are_the_checkpoints_own(name):
     shipped = load_snapshot(name)
     own = describe_checkpoint(fetch_checkpoint(shipped.model.source, shipped.model.revision))
@@ -103,7 +104,7 @@ def test_both_bundles_agree_with_transformers(default_bundle, reference, tmp_pat
         image, text = load_image_encoder(bundle), load_text_encoder(bundle)
         assert measure_parity(expected[0], image.embed_photos(photos)).cosine_min > least
         assert measure_parity(expected[1], text.embed_texts(captions)).cosine_min > least
-    assert default_bundle.size_mb() < float_bundle.size_mb() / 3
+    assert sum(map(default_bundle.size_mb, SIDES)) < sum(map(float_bundle.size_mb, SIDES)) / 3
 
 
 def test_int8_holds_on_photos_that_it_was_not_tuned_on(default_bundle, test_data):

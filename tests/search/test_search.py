@@ -23,7 +23,8 @@ def test_hits_are_the_cosines_in_order(cli, indexed, tiny_bundle):
 
     answer = cli.json("search", "A Red CAR", "-k", 3)
     assert answer["query"] == {"text": "A Red CAR", "dates": [], "places": [], "people": []}
-    assert [(hit["score"], hit["path"]) for hit in answer["hits"]] == [
+    assert answer["hits"] == cli.json("search", "a red car", "-k", 3)["hits"]
+    assert [(hit["cosine"], hit["path"]) for hit in answer["hits"]] == [
         (pytest.approx(cosine, abs=1e-5), path) for cosine, path in best
     ]
     for hit in answer["hits"]:
@@ -46,7 +47,7 @@ def test_a_deleted_photo_gives_way_to_the_next(cli, indexed, found):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"), [("cat " * 500, "too long"), ("海边的日落", "in English")]
+    ("text", "warning"), [("cat " * 500, "too long"), ("海边的日落", "photo-search-multilingual")]
 )
 def test_a_query_that_is_not_fully_read_is_answered_with_a_warning(cli, indexed, text, warning):
     assert cli.json("search", text)["hits"]

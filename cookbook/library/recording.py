@@ -1,0 +1,107 @@
+"""Writing the workers' readings into the library, and counting them."""
+
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from cookbook.core.parallel import parallel_map
+from cookbook.core.progress import track
+from cookbook.inputs.metadata import Capture
+from cookbook.library.places import PlaceGrouper
+from cookbook.library.reading import Content, Failure, PhotoReader, Reading
+from cookbook.library.sidecars import apply_sidecars
+from cookbook.library.store import Store
+from cookbook.library.survey import Survey
+from cookbook.library.walk import FoundFile
+
+_COMMIT_SECONDS = 1.0
+
+_Batch = list[tuple[Reading, Content | Capture | Failure]]
+
+
+@dataclass
+class IndexCounts:
+    """The first four add up to the files found."""
+
+    embedded: int = 0
+    unchanged: int = 0
+    duplicates: int = 0
+    skipped: int = 0
+    missing: int = 0
+
+
+@dataclass
+class Recorder:
+    """Commits the workers' readings about once a second, so that a kill loses little."""
+
+    store: Store
+    reader: PhotoReader
+    places: PlaceGrouper
+    feature_version: str
+    survey: Survey
+    counts: IndexCounts
+    warn: Callable[[str], None]
+
+    def read_all(self, threads: int) -> None:
+        files = self.survey.to_read
+        batch: _Batch = []
+        due = time.monotonic() + _COMMIT_SECONDS
+        with closing(parallel_map(self.reader.read, files, threads)) as readings:
+            for reading in track(readings, "Indexing", len(files)):
+                outcome = reading.outcome
+                batch.append(
+                    (reading, outcome.result() if isinstance(outcome, Future) else outcome)
+                )
+                if time.monotonic() >= due:
+                    self._commit(batch)
+                    batch, due = [], time.monotonic() + _COMMIT_SECONDS
+        self._commit(batch)
+
+    def _commit(self, batch: _Batch) -> None:
+        with self.store.transaction(write=True):
+            for reading, outcome in batch:
+                if isinstance(outcome, Failure):
+                    self._record_failure(reading.file, outcome)
+                else:
+                    assert reading.digest
+                    self._record_photo(reading.file, reading.digest, outcome)
+        for reading, _ in batch:
+            if reading.digest:
+                self.reader.forget(reading.digest)
+
+    def _record_failure(self, file: FoundFile, failure: Failure) -> None:
+        self.warn(f"Skipped {file.path}: {failure.reason}.")
+        if failure.passing:  # a stamp that no file has makes the next run read it again
+            file = file._replace(stamp=file.stamp._replace(size=-1))
+        self.store.put_skipped_file(file, failure.reason)
+        self.counts.skipped += 1
+
+    def _record_photo(self, file: FoundFile, digest: str, read: Content | Capture) -> None:
+        if isinstance(read, Content) and not self.store.has_vector(digest, self.feature_version):
+            self.store.add_vector(digest, read.size, self.feature_version, read.vector)
+            self.counts.embedded += 1
+        elif self._is_no_new_copy(file.path, digest):
+            self.counts.unchanged += 1
+        else:
+            self.counts.duplicates += 1
+        embedded = read.capture if isinstance(read, Content) else read
+        capture = apply_sidecars(embedded, file.sidecars, self.warn)
+        capture = capture.with_file(Path(file.path).name, file.stamp.mtime_ns)
+        self.store.put_photo_file(file, digest, capture)
+        self.places.add(capture.lat, capture.lon)
+
+    def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
+        """Known content at a new path has moved, if one of its old paths is gone."""
+        holders = self.store.files_with_content(digest)
+        if new_path in holders or not holders:
+            return True
+        for path in holders:
+            if not os.path.lexists(path):
+                self.store.remove_files([path])
+                self.survey.absent.pop(path, None)
+                return True
+        return False
