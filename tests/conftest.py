@@ -64,6 +64,14 @@ def tiny_int8_bundle(tiny_snapshot, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def other_bundle(tmp_path_factory):
+    """Another tiny model, of the same dimension."""
+    folder = tmp_path_factory.mktemp("checkpoint") / "other"
+    write_tiny_checkpoint(folder, seed=1)
+    return build_bundle(snapshot_for(str(folder)), tmp_path_factory.mktemp("bundles") / "other")
+
+
+@pytest.fixture(scope="session")
 def default_bundle():
     return cached_bundle(load_snapshot("photo-search"))
 
@@ -99,7 +107,7 @@ class Cli:
         self.capsys.readouterr()
         status = main([str(word) for word in words])
         out, self.err = self.capsys.readouterr()
-        assert status == expect, self.err
+        assert status == expect, out + self.err
         return out
 
     def json(self, *words):

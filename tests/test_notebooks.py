@@ -26,11 +26,11 @@ def test_shape(notebook):
 @pytest.mark.siglip
 @each_notebook
 def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path):
-    (done,) = cli.json("run", notebook.name, "--small", "--out", tmp_path)["notebooks"]
+    (done,) = cli.json("run", notebook.name, "--small", "--check", "--out", tmp_path)["notebooks"]
     recorded = load_snapshot(done["snapshot"])
-    committed = load_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.small.json")
-    assert recorded.identities() == committed.identities()
-    assert recorded.results.keys() == committed.results.keys()
+    assert recorded.data and recorded.results and recorded.tolerances and recorded.versions
+    at_full_size = load_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.json")
+    assert recorded.identities() == at_full_size.identities()
     cells = nbformat.read(done["notebook"], as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     assert all(output.get("text", "").count("Indexing:") <= 1 for output in outputs)
@@ -50,7 +50,7 @@ def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
     assert min(change["caption and year"], change["caption and city"]) >= -1.5
 
 
-def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, photos, tmp_path):
+def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, other_bundle, photos, tmp_path):
     (photos / "broken.jpg").write_text("not a photo")
     picture(8).save(photos / "<script>.heic")
     picture(9).convert("LA").save(photos / "grey.png")
@@ -71,6 +71,7 @@ def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, photos, tmp_pa
     printed = cli("run", "05", *options, "-p", "model", planned, "-p", "top_k", 6)
 
     cli("run", "06", *options, "-p", "model", planned, "-p", "chinese_model", "")
+    cli("run", "07", *options, "-p", "model", planned, "-p", "new_model", other_bundle.folder)
 
     assert printed.count(str(photos)) == 6
     assert (

@@ -40,7 +40,7 @@ def test_the_manual_has_every_flag(verb):
     def flags(text):
         return set(re.findall(r"(?<![\w-])--?[a-z]+", text)) - {"-h", "--help", "--json"}
 
-    usages = re.findall(rf"^    cookbook {verb} .*", (ROOT / "docs/commands.md").read_text(), re.M)
+    usages = re.findall(rf"^    cookbook {verb}\b.*", (ROOT / "docs/commands.md").read_text(), re.M)
     assert flags(" ".join(usages)) == flags(run([*COOKBOOK, verb, "--help"]).stdout)
 
 

@@ -8,7 +8,20 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import cookbook
-from cookbook.cli import bench, build, evaluate, index, remember, run, search, status
+from cookbook.cli import (
+    bench,
+    build,
+    diff,
+    drift,
+    evaluate,
+    index,
+    prune,
+    remember,
+    run,
+    schema,
+    search,
+    status,
+)
 from cookbook.cli.output import complain
 from cookbook.core.errors import CheckError, InputError, did_you_mean
 
@@ -20,7 +33,8 @@ class Verb(Protocol):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
 
-    def run(self, arguments: argparse.Namespace) -> None: ...
+    def run(self, arguments: argparse.Namespace) -> int | None:
+        """May return 1, for a check that failed or a difference that was found."""
 
 
 _VERBS: dict[str, Verb] = {
@@ -28,8 +42,12 @@ _VERBS: dict[str, Verb] = {
     "search": search,
     "status": status,
     "remember": remember,
+    "prune": prune,
     "build": build,
     "evaluate": evaluate,
+    "diff": diff,
+    "drift": drift,
+    "schema": schema,
     "run": run,
     "bench": bench,
 }
@@ -42,8 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     # Pillow warns of odd EXIF and large pictures, which are handled, without naming the file.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    outcome = 0
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        outcome = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except InputError as error:
         complain(error)
@@ -62,10 +81,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         complain(f"{where}{error.strerror}. Check the path, its permissions and the free space.")
         return 2
-    return 0
+    return outcome
 
 
-def _dispatch(words: list[str]) -> None:
+def _dispatch(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="cookbook",
         description="Put a PyTorch model on a device, and search your photos with it offline.",
@@ -83,4 +102,4 @@ def _dispatch(words: list[str]) -> None:
     name, *rest = words
     if name not in _VERBS:
         raise InputError(f"There is no verb '{name}'.{did_you_mean(name, _VERBS)} See --help.")
-    _VERBS[name].run(verbs.choices[name].parse_intermixed_args(rest))
+    return _VERBS[name].run(verbs.choices[name].parse_intermixed_args(rest)) or 0

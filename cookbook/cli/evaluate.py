@@ -1,6 +1,6 @@
 import argparse
 
-from cookbook.cli.options import user_path
+from cookbook.cli.options import add_record, user_path
 from cookbook.cli.output import say, say_json, say_table
 
 HELP = "Measure Recall@1, 5 and 10 of a bundle on captioned photos."
@@ -23,17 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reference", action="store_true", help="also run transformers in float32, and compare"
     )
+    add_record(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from cookbook.core.snapshot_file import check_replaceable_snapshot
     from cookbook.inputs.captions import read_captions
     from cookbook.measure.recall import DEPTHS
     from cookbook.recipes.bundles import resolve_bundle
     from cookbook.recipes.evaluation import evaluate_bundle
+    from cookbook.recipes.snapshots import record_measurement
 
+    if arguments.out:
+        check_replaceable_snapshot(arguments.out)
     data = read_captions(arguments.captions)
     bundle = resolve_bundle(arguments.bundle)
     result = evaluate_bundle(bundle, data, reference=arguments.reference)
+    if arguments.out:
+        record_measurement(bundle.snapshot, arguments.out, result.as_json(), data.digests(), {})
     if arguments.json:
         say_json(bundle.snapshot.identities() | result.as_json())
         return

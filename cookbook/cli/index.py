@@ -3,12 +3,19 @@ from dataclasses import asdict
 
 from cookbook.cli.options import add_library, positive, user_path
 from cookbook.cli.output import say, say_json, warn
+from cookbook.core.errors import InputError
 
 HELP = "Add folders of photos to a library, embedding only what is new or changed."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", type=user_path, metavar="DIR")
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=user_path,
+        metavar="DIR",
+        help="may be left out with --bundle, to change the bundle of the photos that are indexed",
+    )
     add_library(parser)
     parser.add_argument(
         "--bundle",
@@ -28,6 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.recipes.bundles import resolve_bundle
 
     release_large_blocks_at_once()
+    if not arguments.folders and not (arguments.bundle and has_bundle(arguments.library)):
+        raise InputError("Name a folder of photos, as in: cookbook index ~/Pictures")
     check_folders(arguments.folders, arguments.library)
     reference = arguments.bundle or (None if has_bundle(arguments.library) else DEFAULT_SNAPSHOT)
     bundle = resolve_bundle(reference) if reference else None

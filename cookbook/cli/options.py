@@ -47,3 +47,9 @@ def add_library(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the library's folder (default: %(default)s)",
     )
+
+
+def add_record(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=user_path, metavar="FILE", help="also write a snapshot with the results"
+    )

@@ -24,13 +24,13 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.library import facts
     from cookbook.library.folder import reading_library, writing_library
 
-    with reading_library(arguments.library) as library:
-        saved = facts.personal_days(library.store)
-    if arguments.name is not None or arguments.forget:
-        name = _checked_name(arguments, list(saved))
-        with writing_library(arguments.library) as library:
+    changing = arguments.name is not None or arguments.forget
+    opening = writing_library if changing else reading_library
+    with opening(arguments.library) as library:
+        if changing:
+            name = _checked_name(arguments, list(facts.personal_days(library.store)))
             facts.put_personal_day(library.store, name, arguments.day)
-            saved = facts.personal_days(library.store)
+        saved = facts.personal_days(library.store)
     days = {name: f"{month:02}-{day:02}" for name, (month, day) in saved.items()}
     if arguments.json:
         say_json({"days": days})

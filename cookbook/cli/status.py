@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from cookbook.library.folder import reading_library
+    from cookbook.library.versions import list_versions
 
     with reading_library(arguments.library) as library, library.store.transaction():
         store, active = library.store, library.active()
@@ -32,6 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
                 "skipped": len(skipped),
                 "missing": store.count_files(missing=True),
             },
+            "versions": [asdict(version) for version in list_versions(library)],
             "skipped": [file._asdict() for file in skipped],
         }
         if arguments.files:
@@ -47,8 +49,18 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _describe(report: dict[str, Any], *, everything: bool) -> None:
+    from cookbook.library.versions import index_command
+
     facts = [(key, value) for key, value in report.items() if isinstance(value, str)]
     say_table([*facts, *((key, f"{count:,}") for key, count in report["counts"].items())])
+    others = [version for version in report["versions"] if version["state"] != "active"]
+    if others:
+        say()
+    for version in others:
+        say("{state} version {feature_version}: {vectors:,} vectors".format(**version))
+        for bundle in version["bundles"]:
+            verb = "Go back" if version["state"] == "old" else "Finish"
+            say(f"  {verb} with: {index_command(report['library'], bundle)}")
     if report.get("photos"):
         say()
         say_table([_row(photo) for photo in report["photos"]])

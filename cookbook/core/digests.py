@@ -2,12 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    return short_digest([file_digest(path) for path in paths])
 
 
 def short_digest(value: object) -> str:

@@ -8,6 +8,8 @@ from cookbook.core.digests import short_digest
 
 FORMAT = 2
 IDENTITIES = ("space_id", "feature_version", "query_version")
+# These say what was measured, and how. The other fields are the recipe.
+RECORDS = ("data", "seeds", "tolerances", "results", "versions")
 
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
@@ -153,6 +155,10 @@ class Snapshot(Section):
     index: Index = Index()
     ranking: Ranking = Ranking()
     thresholds: Thresholds = Thresholds()
+    data: dict[str, str] = Field(default_factory=dict)  # digests of what was measured on
+    seeds: dict[str, int] = Field(default_factory=dict)
+    # How far a check lets the results of each pattern move. Null means any distance.
+    tolerances: dict[str, Annotated[float, Field(ge=0)] | None] = Field(default_factory=dict)
     results: dict[str, JsonValue] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
 
@@ -190,12 +196,3 @@ class Snapshot(Section):
 
     def in_float32(self) -> Self:
         return self.with_plan("image", None).with_plan("text", None)
-
-    def differing_keys(self, other: Self) -> list[str]:
-        """The settings that differ, as `section.key`."""
-        keys = []
-        for name, section in self:
-            if isinstance(section, Section):
-                theirs = dict(getattr(other, name))
-                keys += [f"{name}.{key}" for key, value in section if value != theirs[key]]
-        return keys

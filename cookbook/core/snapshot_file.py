@@ -1,6 +1,7 @@
 """Snapshots as JSON text: finding, reading and writing them."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,12 +10,13 @@ from pydantic import ValidationError
 from cookbook.core.atomic import atomic_file
 from cookbook.core.errors import InputError, did_you_mean, newer_format
 from cookbook.core.locations import shipped
+from cookbook.core.manifest import MANIFEST
 from cookbook.core.snapshot import FORMAT, IDENTITIES, Section, Snapshot
 from cookbook.core.text import read_text
 
 DEFAULT_SNAPSHOT = "photo-search"
 FILE_IN_BUNDLE = "snapshot.json"
-_LIMIT_MB = 8
+LIMIT_MB = 8
 
 
 def shipped_snapshots() -> dict[str, Path]:
@@ -36,12 +38,14 @@ def load_snapshot(reference: str | Path) -> Snapshot:
             f"'{reference}' is not a file, a bundle or a shipped snapshot ({', '.join(names)})."
             + (did_you_mean(str(reference), names) or " Check the path.")
         )
-    return parse_snapshot(read_text(path, _LIMIT_MB), str(path))
+    return parse_snapshot(read_text(path, LIMIT_MB), str(path))
 
 
 def parse_snapshot(text: str, origin: str) -> Snapshot:
     try:
-        fields = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
+        fields = json.loads(
+            text, object_pairs_hook=_without_repeats, parse_constant=_refuse, parse_float=_finite
+        )
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not valid JSON: {error}. Correct it there.") from error
     if not isinstance(fields, dict) or type(fields.get("format")) is not int:
@@ -52,13 +56,15 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
     if fields["format"] > FORMAT:
         raise newer_format(f"The snapshot {origin}", fields["format"], FORMAT)
     # Identities are written for people and diffs. They are always computed, never read.
-    settings = {key: value for key, value in fields.items() if key not in IDENTITIES}
+    settings = {key: value for key, value in fields.items() if key not in (*IDENTITIES, "$schema")}
     if settings["format"] == 1:  # format 2 only added sections, which have defaults
         settings["format"] = FORMAT
     try:
         return Snapshot.model_validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:
-        problems = " ".join(_explain(problem) for problem in error.errors()[:4])
+        # A misspelt key is the cause of the missing one, so it goes first.
+        found = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        problems = " ".join(map(_explain, found[:4]))
         raise InputError(f"Correct the snapshot {origin}: {problems}") from error
 
 
@@ -72,6 +78,22 @@ def save_snapshot(snapshot: Snapshot, path: Path) -> None:
         stream.write(snapshot_text(snapshot).encode())
 
 
+def check_replaceable_snapshot(path: Path) -> None:
+    """A record may replace an older record, and nothing else."""
+    if path.name == FILE_IN_BUNDLE and path.with_name(MANIFEST).exists():
+        raise InputError(f"{path} is part of a bundle, which it would damage. Choose another file.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'results.json'}.")
+    if path.exists() and path.stat().st_size:
+        try:
+            load_snapshot(path)
+        except InputError as error:
+            raise InputError(
+                f"{path} would be lost: it is no snapshot that this release can read. "
+                "Move it away, or choose another file."
+            ) from error
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
@@ -83,6 +105,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not a number")
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text} is too large")
+    return number
 
 
 def _explain(problem: Any) -> str:
@@ -100,4 +128,4 @@ def _keys_at(location: list[str]) -> list[str]:
     for key in location:
         annotation: Any = section.model_fields[key].annotation
         section = (get_args(annotation) or (annotation,))[0]
-    return list(section.model_fields)
+    return [*section.model_fields, *([] if location else IDENTITIES)]

@@ -24,14 +24,18 @@ def read_text(path: Path, limit_mb: int) -> str:
             raw = stream.read(limit_mb * 2**20 + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return decode_text(raw, str(path), limit_mb)
+
+
+def decode_text(raw: bytes, origin: str, limit_mb: int) -> str:
     if len(raw) > limit_mb * 2**20:
-        raise InputError(f"{path} is over the limit of {limit_mb} MB. Is it the right file?")
+        raise InputError(f"{origin} is over the limit of {limit_mb} MB. Is it the right file?")
     try:
         text = _decode(raw)
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+        raise InputError(f"{origin} is not text in a known encoding. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from cookbook.core.digests import files_digest, short_digest
 from cookbook.core.errors import InputError
 from cookbook.inputs.table import read_table
 
@@ -14,6 +15,11 @@ class CaptionedPhotos:
     photos: list[Path]
     captions: list[str]
     answers: list[int]  # for each caption, its photo's place in `photos`
+
+    def digests(self) -> dict[str, str]:
+        """Of the content alone, so that another folder or a CSV saved another way has the same."""
+        labels = short_digest([self.captions, self.answers])
+        return {"photos": files_digest(self.photos), "captions": labels}
 
 
 def read_captions(path: Path, folder: Path | None = None) -> CaptionedPhotos:

@@ -41,6 +41,11 @@ class Database:
             with self._connection:
                 yield self._connection
 
+    def compact(self) -> None:
+        """Give the space of deleted rows back to the disk."""
+        with self._lock, self._clear_errors():
+            self._connection.execute("VACUUM")
+
     def setting(self, key: str) -> str | None:
         with self.transaction() as db:
             row = db.execute("SELECT value FROM settings WHERE key = ?", [key]).fetchone()

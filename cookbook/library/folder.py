@@ -13,6 +13,7 @@ from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
 from cookbook.core.manifest import DamagedError
+from cookbook.core.snapshot_file import FILE_IN_BUNDLE
 from cookbook.library.store import Active, Store
 from cookbook.vectors.gallery import Gallery
 from cookbook.vectors.gallery_file import Labels, map_gallery, open_gallery, write_gallery
@@ -104,24 +105,24 @@ def has_bundle(folder: Path) -> bool:
 
 @contextmanager
 def reading_library(folder: Path) -> Iterator[Library]:
-    if not is_library(folder):
-        raise InputError(
-            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)} "
-            "Make one with 'cookbook index FOLDER', or name another with --library."
-        )
+    _require_library(folder)
     with closing(Store(folder / _DATABASE)) as store:
         yield Library(folder, store)
 
 
 @contextmanager
-def writing_library(folder: Path) -> Iterator[Library]:
-    """Open or create a library as its only writer. The lock ends with the process."""
+def writing_library(folder: Path, *, create: bool = False) -> Iterator[Library]:
+    """Open a library as its only writer. The lock ends with the process."""
     from filelock import FileLock, Timeout  # slow to import, and a search never needs it
 
+    if not create:
+        _require_library(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(
             f"{folder} is a file, and a library is a folder. Choose another --library."
         )
+    if (folder / FILE_IN_BUNDLE).exists() and not is_library(folder):
+        raise InputError(f"{folder} holds a {FILE_IN_BUNDLE} of its own. Choose another --library.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "writer.lock").acquire(blocking=False)
@@ -134,9 +135,18 @@ def writing_library(folder: Path) -> Iterator[Library]:
         yield Library(folder, store)
 
 
+def _require_library(folder: Path) -> None:
+    if not is_library(folder):
+        raise InputError(
+            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)} "
+            "Make one with 'cookbook index FOLDER', or name another with --library."
+        )
+
+
 def _sweep_drafts(folder: Path) -> None:
     """Remove what a killed process left half-written."""
-    for draft in folder.glob(f".{_GALLERY}.*{PARTIAL}"):
-        draft.unlink(missing_ok=True)
+    for name in (_GALLERY, FILE_IN_BUNDLE):
+        for draft in folder.glob(f".{name}.*{PARTIAL}"):
+            draft.unlink(missing_ok=True)
     for draft in folder.glob(f"bundles/.*{PARTIAL}"):
         shutil.rmtree(draft, ignore_errors=True)

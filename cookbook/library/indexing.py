@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cookbook.core.bundle import Bundle
+from cookbook.core.diff import diff_snapshots
+from cookbook.core.errors import InputError
 from cookbook.core.parallel import usable_cores
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot
@@ -14,9 +16,12 @@ from cookbook.library.places import grouping_places
 from cookbook.library.reading import PhotoReader
 from cookbook.library.recording import IndexCounts, Recorder
 from cookbook.library.store import Store
-from cookbook.library.survey import Survey, survey_elsewhere, survey_folders
+from cookbook.library.survey import Survey, survey_files
+from cookbook.library.versions import index_command, pending_bundle, record_library
 from cookbook.library.walk import no_photos, not_a_folder, walk_photos
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+
+_KEYS_NAMED = 6
 
 
 def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
@@ -27,7 +32,7 @@ def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
             raise not_a_folder(folder)
     errors: list[OSError] = []
     found_one = next(walk_photos(roots, lambda _, error: errors.append(error)), None)
-    if not found_one and not any(_was_indexed(root, library) for root in roots):
+    if roots and not found_one and not any(_was_indexed(root, library) for root in roots):
         raise errors[0] if errors else no_photos(folders)
     return roots
 
@@ -40,19 +45,25 @@ def index_folders(
     threads: int | None = None,
     warn: Callable[[str], None] = announce,
 ) -> IndexCounts:
-    """Embed what is new or changed, with `bundle` or else the library's own."""
+    """Embed what is new or changed, with `bundle` or else the library's own.
+
+    Without folders, the files that the library has are looked at. Another bundle's vectors are
+    built beside the old ones, and searches move to it in one transaction at the end.
+    """
     roots = check_folders(folders, library_folder)
     threads = threads or usable_cores()
-    with writing_library(library_folder) as library:
-        store, before = library.store, library.store.active()
+    with writing_library(library_folder, create=True) as library:
+        store, before, named = library.store, library.store.active(), bundle is not None
         bundle = bundle or library.open_bundle(library.active().bundle_id)
         version = bundle.snapshot.feature_version
         new_bundle = not before or before.bundle_id != bundle.id
+        upgrading = before is not None and before.feature_version != version
 
-        survey = survey_folders(store, roots, version)
-        if before and before.feature_version != version:
-            warn(_describe_change(library, bundle))
-            survey_elsewhere(store, survey, version)
+        survey = survey_files(store, roots, version, upgrading=upgrading)
+        if before and new_bundle:
+            warn(_describe_change(library, bundle, len(survey.to_read) if upgrading else None))
+        elif not named and (pending := pending_bundle(library)):
+            warn(f"An upgrade is unfinished. Resume it: {index_command(library.folder, pending)}")
         for warning in survey.warnings:
             warn(warning)
 
@@ -62,6 +73,8 @@ def index_folders(
         library.keep_copy(bundle)
         if not before:
             store.activate(bundle.id, version)
+        elif named:  # naming the active bundle gives an unfinished upgrade up
+            store.put_setting("upgrade", bundle.id if upgrading else "")
         counts = IndexCounts(unchanged=survey.unchanged, skipped=survey.still_skipped)
         store.set_missing(survey.returned, False)
         with grouping_places(store, bundle, warn) as places:
@@ -70,10 +83,14 @@ def index_folders(
         del reader  # frees the model before the gallery is built
 
         counts.missing = _note_absent(store, survey, warn)
+        if upgrading and counts.missing and not store.count_searchable(version):
+            warn("No photo could be reached, so the library keeps its old version. Try again.")
+            return counts
         if before and new_bundle:
             store.activate(bundle.id, version)
         with store.transaction():
             library.gallery(library.active(), bundle.snapshot.model.dimension)
+        record_library(library)
     return counts
 
 
@@ -92,15 +109,26 @@ def _load_reader(bundle: Bundle, store: Store, threads: int) -> PhotoReader:
     return PhotoReader(encoder, recipe, lambda digest: store.has_vector(digest, version))
 
 
-def _describe_change(library: Library, bundle: Bundle) -> str:
+def _describe_change(library: Library, bundle: Bundle, to_read: int | None) -> str:
+    """`to_read` is None where the stored vectors stay good."""
     try:
         old = load_snapshot(library.bundle_folder(library.active().bundle_id))
-        difference = f" (it differs in {', '.join(old.differing_keys(bundle.snapshot))})"
-    except ValueError:
-        difference = ""
+        changes = diff_snapshots(old, bundle.snapshot).changes
+    except InputError:  # the library's copy is damaged, and this bundle replaces it
+        changes = []
+    causes = [
+        c
+        for c in changes
+        if ("none" not in c.effects if to_read is None else "reindex" in c.effects)
+    ]
+    causes.sort(key=lambda change: ".quantization." in change.key)
+    keys = [change.key for change in causes[:_KEYS_NAMED]] + ["more"][: len(causes) > _KEYS_NAMED]
+    difference = f" (it differs in {', '.join(keys)})" if keys else ""
+    if to_read is None:
+        return f"Changing the library's bundle{difference}. The stored vectors stay good."
     return (
-        f"This bundle makes other vectors than the library's{difference}. Every photo gets a new "
-        "vector beside its old one, and searches use the old ones until all are done."
+        f"This bundle makes other vectors than the library's{difference}. Upgrading, with "
+        f"{counted(to_read, 'file')} to read. Searches use the old vectors until all are done."
     )
 
 

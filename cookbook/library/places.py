@@ -61,7 +61,8 @@ def grouping_places(
         )
         if database.setting("gazetteer") != digest:
             with database.transaction(write=True):
-                grouper.regroup()
+                if digest:  # without a gazetteer, the groups that there are beat none
+                    grouper.regroup()
                 database.put_setting("gazetteer", digest)
         yield grouper
     if grouper.ungrouped:

@@ -30,7 +30,7 @@ class Active(NamedTuple):
 
     bundle_id: str
     feature_version: str
-    revision: str  # changes with every write, and tells whether the gallery file is current
+    revision: str  # changes with what is searchable, and tells whether the gallery is current
 
 
 class KnownFile(NamedTuple):
@@ -75,6 +75,7 @@ class Store(Database):
         with self.transaction(write=True):
             self.put_setting("bundle_id", bundle_id)
             self.put_setting("feature_version", feature_version)
+            self.put_setting("upgrade", "")
             self._new_revision()
 
     def files_under(self, root: Path | None, feature_version: str) -> dict[str, KnownFile]:
@@ -115,16 +116,36 @@ class Store(Database):
                 "INSERT OR IGNORE INTO vectors SELECT id, ?, ?, ? FROM photos WHERE digest = ?",
                 (feature_version, vector.astype("<f4").tobytes(), time.time(), digest),
             )
-            self._new_revision()
+            if feature_version == self.setting("feature_version"):
+                self._new_revision()
+
+    def vector_bytes(self, feature_version: str) -> int:
+        with self.transaction() as db:
+            query = "SELECT total(length(vector)) FROM vectors WHERE feature_version = ?"
+            return int(db.execute(query, [feature_version]).fetchone()[0])
+
+    def remove_vectors(self, feature_versions: Collection[str]) -> None:
+        with self.transaction(write=True) as db:
+            query = "DELETE FROM vectors WHERE feature_version = ?"
+            db.executemany(query, ([version] for version in feature_versions))
+        if feature_versions:
+            self.compact()
 
     def put_photo_file(self, file: FoundFile, digest: str, capture: Capture) -> None:
         path = os.fsencode(file.path)
         dated = (capture.taken_at, capture.taken_at_source)
         placed = (capture.lat, capture.lon, spot_of(capture.lat, capture.lon))
         with self.transaction(write=True) as db:
-            self.remove_files([file.path])
+            # An upgrade writes every file again, and must not cost each search a new gallery.
+            if not db.execute(
+                """SELECT 1 FROM files JOIN photos ON photo_id = id
+                WHERE path = ? AND digest = ? AND NOT missing""",
+                (path, digest),
+            ).fetchone():
+                self._new_revision()
+            db.execute("DELETE FROM faces WHERE path = ?", [path])
             db.execute(
-                """INSERT INTO files SELECT ?, ?, ?, ?, id, NULL, 0, ?, ?, ?, ?, ?, ?
+                """INSERT OR REPLACE INTO files SELECT ?, ?, ?, ?, id, NULL, 0, ?, ?, ?, ?, ?, ?
                 FROM photos WHERE digest = ?""",
                 (path, *file.stamp, file.sidecars.stamp, *dated, *placed, digest),
             )

@@ -20,8 +20,44 @@ class Survey:
     absent: dict[str, KnownFile] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    def add(self, file: FoundFile, before: KnownFile | None, *, upgrading: bool) -> None:
+        # Another recipe may decode what this one could not.
+        if not before or not before.is_current(file) or (upgrading and before.skipped):
+            self.to_read.append(file)
+            return
+        self.still_skipped += before.skipped
+        self.unchanged += not before.skipped
+        if before.missing:
+            self.returned.append(file.path)
 
-def survey_folders(store: Store, roots: Sequence[Path], feature_version: str) -> Survey:
+
+def survey_files(
+    store: Store, roots: Sequence[Path], feature_version: str, *, upgrading: bool
+) -> Survey:
+    """The files under `roots`, or without roots the library's. An upgrade needs the others too."""
+    survey = _survey_folders(store, roots, feature_version, upgrading)
+    if roots and not upgrading:
+        return survey
+    covered = {file.path for file in survey.to_read} | set(survey.absent)
+    for path, row in store.files_under(None, feature_version).items():
+        if path in covered or (roots and row.has_vector):
+            continue
+        if stamp := _stamp_now(path):
+            survey.add(FoundFile(path, stamp, find_sidecars(path)), row, upgrading=upgrading)
+        else:
+            survey.absent[path] = row
+    unreachable = sum(not (row.skipped or row.has_vector) for row in survey.absent.values())
+    if upgrading and unreachable:
+        survey.warnings.append(
+            f"{counted(unreachable, 'photo')} cannot be reached, and will lack a new vector. "
+            "Index their folders when they are back."
+        )
+    return survey
+
+
+def _survey_folders(
+    store: Store, roots: Sequence[Path], feature_version: str, upgrading: bool
+) -> Survey:
     survey = Survey()
     known: dict[str, KnownFile] = {}
     for root in roots:
@@ -34,37 +70,11 @@ def survey_folders(store: Store, roots: Sequence[Path], feature_version: str) ->
             del known[hidden]
 
     for file in walk_photos([root for root in roots if root.is_dir()], keep_rows_under):
-        before = known.pop(file.path, None)
-        if not before or not before.is_current(file):
-            survey.to_read.append(file)
-            continue
-        survey.still_skipped += before.skipped
-        survey.unchanged += not before.skipped
-        if before.missing:
-            survey.returned.append(file.path)
+        survey.add(file, known.pop(file.path, None), upgrading=upgrading)
 
     # A file that a link led to from another root is not walked twice, and is not gone either.
     survey.absent = {path: row for path, row in known.items() if not _stamp_now(path)}
     return survey
-
-
-def survey_elsewhere(store: Store, survey: Survey, feature_version: str) -> None:
-    """For a change of model: add the photos of the folders that were not named."""
-    covered = {file.path for file in survey.to_read} | set(survey.absent)
-    unreachable = 0
-    for path, row in store.files_under(None, feature_version).items():
-        if row.has_vector or row.skipped or path in covered:
-            continue
-        if stamp := _stamp_now(path):
-            survey.to_read.append(FoundFile(path, stamp, find_sidecars(path)))
-        else:
-            survey.absent[path] = row
-            unreachable += 1
-    if unreachable:
-        survey.warnings.append(
-            f"{counted(unreachable, 'photo')} in other folders cannot be reached. "
-            "Index those folders when they are back, to search them with the new model."
-        )
 
 
 def _stamp_now(path: str) -> Stamp | None:

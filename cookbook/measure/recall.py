@@ -52,6 +52,11 @@ def recall_change(ranks: Ranks, reference: Ranks, answers: Sequence[int]) -> dic
     }
 
 
+def recall_tolerance(captions: int) -> float:
+    """The points that a check allows: int8 on another CPU may flip two captions, or one in 100."""
+    return round(max(250 / captions, 1.0), 2)
+
+
 def _proportion(found: NDArray[np.bool], answers: Sequence[int]) -> Estimate:
     """Wilson's interval, which holds near 100% too, at the sample size that the captions are worth.
 

@@ -17,10 +17,10 @@ from cookbook.core.bundle import (
 )
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import SIDES, Snapshot
+from cookbook.core.versions import with_versions
 from cookbook.recipes.cache import bundle_cache_path
 from cookbook.recipes.gazetteer import gazetteer_file
 from cookbook.recipes.planning import resolve_plans
-from cookbook.recipes.snapshots import with_versions
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
 from cookbook.runtimes.onnx_runtime import OnnxRunner

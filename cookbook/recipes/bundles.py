@@ -9,12 +9,16 @@ from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot, shipped_snapshots
+from cookbook.library.folder import is_library, reading_library
 from cookbook.recipes.cache import bundle_cache_path
 
 
 def resolve_bundle(reference: str) -> Bundle:
-    """Open a bundle's folder. A snapshot's file or name is built once, and cached."""
+    """Open a bundle, or a library's. A snapshot's file or name is built once, and cached."""
     path = Path(reference).expanduser()
+    if is_library(path):
+        with reading_library(path) as library:
+            return library.open_bundle(library.active().bundle_id)
     if path.is_dir():
         return Bundle.open(path)
     if not path.exists() and reference not in shipped_snapshots() and len(path.parts) > 1:

@@ -1,19 +1,20 @@
 """The demo photos and their captions, and samples drawn from them or from a user's folder."""
 
-import random
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from cookbook.core.digests import short_digest
+from cookbook.core.digests import files_digest, short_digest
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.locations import shipped
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.photos import load_photo
 from cookbook.inputs.table import read_table
-from cookbook.library.walk import require_photos, walk_photos
+from cookbook.library.sampling import shuffled_photos
+from cookbook.library.walk import require_photos
 from cookbook.recipes.cache import cached_folder
 
 CALIBRATION_ROWS = 32
@@ -75,6 +76,17 @@ def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
     return cached_folder("demo-photos", chosen, copy_chosen)
 
 
+def captioned_photos(captions: str, demo_photos: int, also: Iterable[str] = ()) -> CaptionedPhotos:
+    """A notebook's `captions` parameter. Empty means demo photos, not all with a caption."""
+    if captions:
+        return read_captions(Path(captions).expanduser())
+    demo = demo_captions(held_out=True)
+    names = [photo.name for photo in photo_folder("", demo_photos).glob("*.jpg")]
+    photos = [demo.photos[0].with_name(name) for name in sorted({*names, *also})]
+    asked = [pair for pair in zip(demo.photos, demo.captions, strict=True) if pair[0] in photos]
+    return CaptionedPhotos(photos, [c for _, c in asked], [photos.index(p) for p, _ in asked])
+
+
 def library_for(photos: Path, out: str, chosen: str = "") -> Path:
     """A notebook's library: one for each folder, so that demo photos stay out of a user's hits."""
     name = short_digest(str(photos.resolve()))[:8]
@@ -85,6 +97,9 @@ def library_for(photos: Path, out: str, chosen: str = "") -> Path:
 class Sample:
     photos: list[Path]
     captions: list[str]
+
+    def digests(self) -> dict[str, str]:
+        return {"photos": files_digest(self.photos), "captions": short_digest(self.captions)}
 
 
 def check_sample(size: int, recipe: Preprocessing, photos: str = "") -> Sample:
@@ -110,10 +125,8 @@ def calibration_sample(size: int, *, chinese: bool = False) -> Sample:
 
 
 def _readable_photos(folder: Path, size: int, recipe: Preprocessing) -> list[Path]:
-    paths = [Path(file.path) for file in walk_photos([folder])]
-    random.Random(0).shuffle(paths)
     readable: list[Path] = []
-    for path in paths:
+    for path in shuffled_photos(folder, seed=0):
         try:
             load_photo(path, recipe)
         except InputError:

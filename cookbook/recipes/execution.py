@@ -33,6 +33,10 @@ class Execution:
     seconds: float
     summary: str  # what the cells tagged `summary` printed
 
+    def as_json(self) -> dict[str, Any]:
+        snapshot = self.snapshot and str(self.snapshot)
+        return {"notebook": str(self.notebook), "snapshot": snapshot, "seconds": self.seconds}
+
 
 def executed_path(notebook: Notebook, out: Path) -> Path:
     executed = out / f"{notebook.name}.ipynb"

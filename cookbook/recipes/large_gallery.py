@@ -6,13 +6,13 @@ from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Embeddings, Floats, unit_rows
 
 
-def mix_gallery(real: Embeddings, rows: int) -> Floats:
+def mix_gallery(real: Embeddings, rows: int, seed: int = 0) -> Floats:
     """Each row is a random mix of three real vectors, plus noise of half their spread.
 
     Real vectors crowd around their mean, which makes scores close and rankings fragile.
     Gaussian ones would flatter any approximate method.
     """
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     spread = real.vectors.std(axis=0)
     gallery = np.empty((rows, len(spread)), np.float32)
     for start in range(0, rows, CHUNK_ROWS):

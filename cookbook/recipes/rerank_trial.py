@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import Ranking
-from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.library.folder import reading_library
 from cookbook.library.indexing import index_folders
 from cookbook.measure.recall import Ranks
-from cookbook.recipes.demo import demo_captions, library_for, photo_folder
+from cookbook.recipes.demo import captioned_photos, library_for
 from cookbook.recipes.stamping import BIRTHDAY, TODAY, Stamp, make_up_stamps, stamped_copies
 from cookbook.runtimes.loading import load_text_encoder
 from cookbook.search.ranking import freshness_signal
@@ -58,14 +57,7 @@ class Questions:
 
 
 def trial_photos(captions: str, demo_photos: int) -> CaptionedPhotos:
-    """From a CSV of captions, or else the demo photos, of which only some have a caption."""
-    if captions:
-        return read_captions(Path(captions).expanduser())
-    demo = demo_captions(held_out=True)
-    names = [photo.name for photo in photo_folder("", demo_photos).glob("*.jpg")]
-    photos = [demo.photos[0].with_name(name) for name in sorted({*names, *_BIRTHDAYS})]
-    asked = [pair for pair in zip(demo.photos, demo.captions, strict=True) if pair[0] in photos]
-    return CaptionedPhotos(photos, [c for _, c in asked], [photos.index(p) for p, _ in asked])
+    return captioned_photos(captions, demo_photos, also=_BIRTHDAYS)
 
 
 class Trial:

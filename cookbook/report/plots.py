@@ -61,6 +61,15 @@ def plot_recalls(recalls: Mapping[str, Mapping[str, Estimate]]) -> None:
     plt.show()
 
 
+def plot_losses(losses: Mapping[str, Estimate]) -> None:
+    value, low, high = np.array([astuple(loss) for loss in losses.values()]).T
+    axes = _axes("", "change in Recall@1, points, with 95% interval", "")
+    axes.barh(list(losses), value, 0.6, xerr=[value - low, high - value], color=_FLOAT)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    plt.show()
+
+
 def plot_best_logits(groups: Mapping[str, Sequence[float]], lines: Mapping[str, float]) -> None:
     axes = _axes("", "logit of a query's best photo", "queries")
     edges = np.arange(min(map(min, groups.values())) // 1, max(map(max, groups.values())) + 1, 0.5)

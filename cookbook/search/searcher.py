@@ -151,6 +151,6 @@ def _nothing_to_search(library: Library) -> InputError:
     if missing := library.store.count_files(missing=True):
         return InputError(
             f"All of the library's photos ({missing:,}) were missing when it was last indexed. "
-            "Plug the drive in and run 'cookbook index' again; nothing needs embedding."
+            "Plug the drive in and run 'cookbook index' again; their vectors are kept."
         )
     return empty_library(library.folder)

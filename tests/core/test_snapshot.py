@@ -1,12 +1,10 @@
 import json
 
+import jsonschema
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import IDENTITIES, Section
 from cookbook.core.snapshot_file import (
     load_snapshot,
     parse_snapshot,
@@ -14,105 +12,13 @@ from cookbook.core.snapshot_file import (
     snapshot_text,
 )
 
-DEFAULT = load_snapshot("photo-search")
-ALL, FEATURE, QUERY, NONE = set(IDENTITIES), {"feature_version"}, {"query_version"}, set()
-TOWER_EDITS = {
-    "opset": (21, True),
-    "quantization.weight_bits": (8, True),
-    "quantization.activations": ("per_tensor", True),
-    "quantization.calibration_digest": ("other", True),
-    "quantization.float_layers": (["other"], True),
-    "quantization.target_cosine": (0.5, False),
-    "quantization.calibration_size": (3, False),
-}
-EDITS = {
-    "name": ("other", NONE),
-    "results": ({"recall": 1}, NONE),
-    "versions": ({"numpy": "9"}, NONE),
-    "model.source": ("/elsewhere", NONE),
-    "model.revision": ("other", NONE),
-    "model.dimension": (5, NONE),  # follows from the architecture, and a build checks it
-    "model.logit_scale": (1.0, NONE),
-    "model.logit_bias": (1.0, NONE),
-    "model.weights_digest": ("0" * 64, ALL),
-    "model.architecture": ({"family": "other"}, ALL),
-    "preprocessing.decode": ("full", FEATURE),
-    "preprocessing.background": ([0, 0, 0], FEATURE),
-    "preprocessing.width": (192, FEATURE),
-    "preprocessing.height": (192, FEATURE),
-    "preprocessing.filter": ("bilinear", FEATURE),
-    "preprocessing.rescale": (1, FEATURE),
-    "preprocessing.mean": ([0.5, 0.5, 0.4], FEATURE),
-    "preprocessing.std": ([0.5, 0.5, 0.4], FEATURE),
-    "tokenizer.digest": ("0" * 64, QUERY),
-    "tokenizer.lowercase": (False, QUERY),
-    "tokenizer.strip_punctuation": (False, QUERY),
-    "tokenizer.length": (32, QUERY),
-    "tokenizer.pad_id": (0, QUERY),
-    "tokenizer.end_id": (0, QUERY),
-    **{f"ranking.weights.{name}": (2, NONE) for name, _ in DEFAULT.ranking.weights},
-    "ranking.candidates": (7, NONE),
-    "ranking.semantic_span": (7, NONE),
-    "ranking.freshness_half_life_days": (7, NONE),
-    "thresholds.fair_match": (-9, NONE),
-    "thresholds.strong_match": (9, NONE),
-    **{
-        f"image_tower.{k}": (v, FEATURE if moves else NONE) for k, (v, moves) in TOWER_EDITS.items()
-    },
-    **{f"text_tower.{k}": (v, QUERY if moves else NONE) for k, (v, moves) in TOWER_EDITS.items()},
-}
-ONE_CHOICE = {
-    "format",
-    "orientation",
-    "color",
-    "resize",
-    "kind",
-    "padding",
-    "runtime",
-    "backend",
-    "structure",
-}
-
-
-def edited(edits):
-    fields = json.loads(snapshot_text(DEFAULT))
-    for key, value in edits.items():
-        *parents, last = key.split(".")
-        section = fields
-        for parent in parents:
-            section = section[parent]
-        section[last] = value
-    return parse_snapshot(json.dumps(fields), "test")
-
-
-def moved(snapshot):
-    return {name for name in IDENTITIES if getattr(snapshot, name) != getattr(DEFAULT, name)}
-
-
-def leaves(section, prefix=""):
-    for name, value in section:
-        if isinstance(value, Section):
-            yield from leaves(value, f"{prefix}{name}.")
-        elif name not in {*ONE_CHOICE, "precision"}:
-            yield prefix + name
-
-
-@pytest.mark.parametrize("key", list(leaves(DEFAULT)))
-def test_each_field_moves_just_its_identities(key):
-    value, expected = EDITS[key]
-    assert moved(edited({key: value})) == expected
+from edits import DEFAULT, FEATURE, NONE, QUERY, edited, moved
+from helpers import ROOT
 
 
 def test_each_precision_moves_its_own_side():
     assert moved(DEFAULT.with_plan("image", None)) == FEATURE
     assert moved(DEFAULT.with_plan("text", None)) == QUERY
-
-
-@given(st.sets(st.sampled_from(sorted(EDITS))))
-def test_edits_combine_and_survive_a_round_trip(keys):
-    snapshot = edited({key: EDITS[key][0] for key in keys})
-    assert moved(snapshot) == set().union(*(EDITS[key][1] for key in keys))
-    assert parse_snapshot(snapshot_text(snapshot), "test") == snapshot
 
 
 def test_spelling_moves_nothing():
@@ -182,3 +88,17 @@ def test_saved_by_notepad(tmp_path, encoding):
 def test_a_mistyped_name_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'photo-search'"):
         load_snapshot("photo-serch")
+
+
+def test_the_published_schema_is_current_and_fits_every_snapshot(cli):
+    published = (ROOT / "docs" / "snapshot.schema.json").read_text()
+    assert cli("schema") == published
+    validator = jsonschema.Draft202012Validator(json.loads(published))
+    validator.check_schema(validator.schema)
+    stored = (ROOT / "tests" / "formats").rglob("snapshot.json")
+    for path in (*(ROOT / "snapshots").rglob("*.json"), *stored):
+        validator.validate(json.loads(path.read_text()))
+    fields = json.loads(snapshot_text(DEFAULT))
+    assert not validator.is_valid(fields | {"nmae": "a"})
+    assert not validator.is_valid(fields | {"ranking": {"weights": {"time": -1}}})
+    assert parse_snapshot(json.dumps(fields | {"$schema": "x.json"}), "test") == DEFAULT

@@ -262,7 +262,7 @@ def test_the_library_outlives_its_bundle_and_mends_its_copy(
 
 @pytest.mark.parametrize(("damage", "message"), [("garbage", "is damaged"), ("newer", "Upgrade")])
 def test_an_unreadable_database_is_left_untouched(cli, photos, library, damage, message):
-    with writing_library(library):
+    with writing_library(library, create=True):
         pass
     if damage == "newer":
         query(library, "PRAGMA user_version = 3")

@@ -100,6 +100,34 @@ def test_changed_weights_behind_the_same_name_are_caught(tiny_snapshot, tmp_path
         build_bundle(snapshot, tmp_path / "bundle")
 
 
+def test_changed_weights_on_the_hub_are_caught(tiny_snapshot, tiny_bundle, tmp_path):
+    """The graphs are cached by now, which must not hide it."""
+    repository, commit = tmp_path / "hub" / "models--someone--tiny", "0" * 40
+    folder = shutil.copytree(tiny_snapshot.model.source, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    model = tiny_snapshot.model.changed(source="someone/tiny")
+    save_snapshot(tiny_snapshot.changed(model=model), tmp_path / "mine.json")
+    build = [*COOKBOOK, "build", tmp_path / "mine.json", "--out", tmp_path / "bundle"]
+    env = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    run(build, env=env)
+    flip_byte(folder / "model.safetensors")
+    assert "weights_digest" in run(build, env=env, expect=2).stderr
+    assert Bundle.open(tmp_path / "bundle").snapshot.space_id == tiny_bundle.snapshot.space_id
+
+
+@pytest.mark.siglip
+def test_the_default_snapshot_rebuilds_elsewhere_with_an_empty_cache(default_bundle, tmp_path):
+    env = {"COOKBOOK_CACHE": str(tmp_path / "empty")}
+    run([*COOKBOOK, "build", "photo-search", "--out", "again"], env=env, cwd=tmp_path)
+    again = Bundle.open(tmp_path / "again")
+    assert again.snapshot.identities() == default_bundle.snapshot.identities()
+    first, second = (np.load(bundle.folder / "probes.npz") for bundle in (default_bundle, again))
+    for name in ("image_vectors", "text_vectors"):
+        np.testing.assert_allclose(first[name], second[name], atol=1e-6)
+    shutil.rmtree(tmp_path / "empty")
+
+
 def test_a_size_that_the_model_cannot_take(tiny_snapshot):
     with pytest.raises(InputError, match="height of 32"):
         Towers(tiny_snapshot.changed(preprocessing=tiny_snapshot.preprocessing.changed(width=48)))
