@@ -6,9 +6,11 @@ export DEMO_PHOTOS := $(value PHOTOS)
 export DEMO_QUERY := $(value QUERY)
 unexport PHOTOS QUERY
 
-ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-gcc)
+ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++)
 BROWSER_FOUND := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
-LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser))
+VULKAN_FOUND := $(wildcard /usr/share/vulkan/icd.d/* /etc/vulkan/icd.d/*)
+LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
+	$(if $(VULKAN_FOUND),,vulkan) $(if $(shell command -v cmake),,native))
 
 .PHONY: demo test lab bench lint env lock
 
@@ -17,11 +19,8 @@ demo: env
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
 test: env
-ifeq ($(ARM_TOOLS),)
-	@echo "Leaving out the emulated Arm tests. For them: apt install qemu-user gcc-aarch64-linux-gnu"
-endif
-ifeq ($(BROWSER_FOUND),)
-	@echo "Leaving out the browser tests. For them: apt install chromium"
+ifneq ($(LEFT_OUT),)
+	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."
 endif
 	$(BIN)/python -m pytest $(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
 

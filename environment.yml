@@ -7,6 +7,7 @@ dependencies:
   - python=3.11.17
   - pip=26.2.1
   - pytorch-cpu=2.13.0
+  - torchvision=0.28.0
   # What torch brings along, at the versions in constraints.txt, so that pip replaces none of it.
   - filelock=4.2.0
   - fsspec=2026.9.0
@@ -18,7 +19,7 @@ dependencies:
   - packaging=26.3
   - setuptools=81.0.0
   - sympy=1.14.0
-  - typing_extensions=4.16.0
+  - typing_extensions=4.12.2 # litert-torch needs it below 4.13
   - pip:
       - --constraint constraints.txt
       - --editable .[dev]

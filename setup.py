@@ -5,7 +5,9 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 
 KERNELS = Path("cookbook/vectors/kernels")
-SHIPPED = {f"cookbook.shipped.{folder}": folder for folder in ("data", "notebooks", "snapshots")}
+SHIPPED = {
+    f"cookbook.shipped.{folder}": folder for folder in ("cpp", "data", "notebooks", "snapshots")
+}
 
 setup(
     packages=[*find_packages(include=["cookbook*"]), *SHIPPED],
@@ -14,7 +16,7 @@ setup(
     package_data={
         "cookbook": ["py.typed"],
         "cookbook.vectors": ["*.pyi"],
-        **{name: ["*.csv", "*.md", "*.ipynb", "*.json", "results/*.json"] for name in SHIPPED},
+        **{name: ["*.*", "results/*.json"] for name in SHIPPED},
     },
     ext_modules=[
         Extension(

@@ -40,6 +40,12 @@ find_python() {
 
 install_package() {
     logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
+    # A torch from a local wheel may be another build than the registry's torchvision expects.
+    if ! "$prefix/bin/python" -c 'import torchvision' >>"$log" 2>&1; then
+        logged "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
+            --constraint constraints.txt --reinstall-package torch --reinstall-package torchvision \
+            "$(grep '^torch==' constraints.txt)" torchvision
+    fi
 }
 
 compiler="${CC:-cc}"

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from cookbook.recipes.build import build_bundle, cached_bundle
 from cookbook.recipes.planning import without_plans
 from cookbook.recipes.snapshots import snapshot_for
 
-from helpers import TODAY, write_photos, write_tiny_checkpoint
+from helpers import NETWORKS, TODAY, write_photos, write_tiny_checkpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -69,6 +70,22 @@ def other_bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoint") / "other"
     write_tiny_checkpoint(folder, seed=1)
     return build_bundle(snapshot_for(str(folder)), tmp_path_factory.mktemp("bundles") / "other")
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """A function of tests/networks.py as a bundle, made once."""
+    from cookbook.recipes.cached_exports import named_network
+    from cookbook.recipes.exporting import export_network
+    from cookbook.recipes.targets import Target
+
+    @cache
+    def export(name, *target, **options):
+        folder, attempts = tmp_path_factory.mktemp(name), Target(*target, **options).attempts()
+        network = named_network(f"{NETWORKS}:{name}")
+        return export_network(network, attempts, folder / "bundle", folder / "log").bundle
+
+    return export
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,12 @@
 """For every field of a snapshot: other values, and what changing it must do."""
 
 import json
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from hypothesis import strategies as st
 
-from cookbook.core.snapshot import IDENTITIES
+from cookbook.core.network_snapshot import NetworkSnapshot
+from cookbook.core.snapshot import IDENTITIES, Recorded, Rewrite
 from cookbook.core.snapshot_file import load_snapshot, parse_snapshot, snapshot_text
 
 DEFAULT = load_snapshot("photo-search").changed(
@@ -30,7 +31,7 @@ words = st.text(min_size=1, max_size=8)
 digests = st.binary(min_size=32, max_size=32).map(bytes.hex)
 positive = st.floats(0.001, 1000)
 counts = st.integers(2, 4096)
-# A field that has one value so far. Its edit goes round the validation.
+# A field that cannot change alone, or has one value so far. Its edit goes round the validation.
 ONE_CHOICE = None
 
 
@@ -38,11 +39,13 @@ def three(values):
     return st.lists(values, min_size=3, max_size=3)
 
 
-def tower(side, outcome):
+def tower(name, outcome):
     edits = {
         "runtime": (ONE_CHOICE, outcome),
         "backend": (ONE_CHOICE, outcome),
         "opset": (st.integers(18, 30), outcome),
+        "rewrites": (st.sets(st.sampled_from(get_args(Rewrite)), min_size=1).map(sorted), outcome),
+        "dynamic": (st.just(True), outcome),
         "precision": (ONE_CHOICE, outcome),  # while it has a plan
         "quantization.weight_bits": (st.just(8), outcome),
         "quantization.activations": (st.just("per_tensor"), outcome),
@@ -51,7 +54,7 @@ def tower(side, outcome):
         "quantization.target_cosine": (st.floats(0.01, 0.99), NOTHING),
         "quantization.calibration_size": (counts, NOTHING),
     }
-    return {f"{side}_tower.{key}": edit for key, edit in edits.items()}
+    return {f"{name}.{key}": edit for key, edit in edits.items()}
 
 
 EDITS = {
@@ -68,6 +71,7 @@ EDITS = {
     "preprocessing.orientation": (ONE_CHOICE, IMAGE),
     "preprocessing.color": (ONE_CHOICE, IMAGE),
     "preprocessing.resize": (ONE_CHOICE, IMAGE),
+    "preprocessing.shorter_side": (ONE_CHOICE, IMAGE),  # while it squashes
     "preprocessing.background": (three(st.integers(0, 255)), IMAGE),
     "preprocessing.width": (counts, IMAGE),
     "preprocessing.height": (counts, IMAGE),
@@ -83,8 +87,8 @@ EDITS = {
     "tokenizer.length": (counts, TEXT),
     "tokenizer.pad_id": (counts, TEXT),
     "tokenizer.end_id": (counts, TEXT),
-    **tower("image", IMAGE),
-    **tower("text", TEXT),
+    **tower("image_tower", IMAGE),
+    **tower("text_tower", TEXT),
     "index.structure": (ONE_CHOICE, RANK),
     "ranking.weights.semantic": (positive, RANK),
     "ranking.weights.time": (positive, RANK),
@@ -106,6 +110,25 @@ EDITS = {
 }
 
 
+NETWORK = NetworkSnapshot.model_validate(
+    {
+        **{name: getattr(DEFAULT, name) for name in (*Recorded.model_fields, "preprocessing")},
+        "model": {"source": "a", "weights_digest": "0" * 64, "architecture": {"class": "A"}},
+        **dict.fromkeys(("inputs", "outputs"), ({"name": "a", "shape": [1], "dtype": "bool"},)),
+        "graph": DEFAULT.image_tower,
+    }
+)
+tensors = counts.map(lambda size: [{"name": "a", "shape": [size], "dtype": "float32"}])
+NETWORK_EDITS = {
+    "kind": (ONE_CHOICE, NOTHING),
+    "model.random_seed": (counts, NOTHING),
+    "inputs": (tensors, IMAGE),
+    "outputs": (tensors, IMAGE),
+    "threads": (st.integers(2, 64), NOTHING),
+    **tower("graph", IMAGE),
+}
+
+
 def edited(edits, base=DEFAULT):
     """As a hand would: in the file's text, leaving the written identities stale."""
     fields = json.loads(snapshot_text(base))
@@ -124,5 +147,5 @@ def forced(section, key):
     return section.model_copy(update={name: value})
 
 
-def moved(snapshot):
-    return {name for name in IDENTITIES if getattr(snapshot, name) != getattr(DEFAULT, name)}
+def moved(snapshot, base=DEFAULT):
+    return {name for name in IDENTITIES if getattr(snapshot, name) != getattr(base, name)}

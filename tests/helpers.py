@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 
 ROOT = Path(__file__).resolve().parents[1]
 COOKBOOK = [sys.executable, "-m", "cookbook"]
+NETWORKS = ROOT / "tests" / "networks.py"
 TODAY = "2025-10-15"
 
 

@@ -137,3 +137,38 @@ def test_notebooks_and_snapshots_ship(source, wheel, repository, photos, tmp_pat
     assert (tmp_path / "out" / "05_search.json").exists()
     indexed = run([scripts / "cookbook", "index", photos, "--json"], cwd=tmp_path)
     assert json.loads(indexed.stdout)["embedded"] == 4
+
+
+@pytest.fixture(scope="module")
+def old_board(wheel, tmp_path_factory):
+    """numpy 1 and tflite-runtime, with neither LiteRT nor torch."""
+    if (sys.platform, sys.version_info[:2]) != ("linux", (3, 11)):
+        pytest.skip("tflite-runtime has wheels only for Linux, up to Python 3.11")
+    return install(
+        tmp_path_factory.mktemp("board"), wheel, "tflite-runtime==2.14.0", "numpy==1.26.4"
+    )
+
+
+def test_a_board_with_only_tflite_runtime(
+    cli, old_board, exported, tiny_snapshot, photos, tmp_path
+):
+    def cookbook(*words):
+        return json.loads(run([old_board / "cookbook", *words, "--json"], cwd=tmp_path).stdout)
+
+    bundles = [exported("many", to).folder for to in ("onnx", "tflite")]
+    assert cookbook("compare", *bundles)["ok"]
+    rows = cookbook("bench", "runtimes", *bundles, "--small", "--threads", 1)["rows"]
+    assert [(row["runtime"], row["parity_ok"]) for row in rows] == [
+        ("onnxruntime", True),
+        ("tflite", True),
+    ]
+    cli("export", tiny_snapshot.model.source, "--to", "tflite", "--out", tmp_path / "search")
+    assert cookbook("index", photos, "--bundle", tmp_path / "search")["embedded"] == 4
+    assert len(cookbook("search", "a cat last year")["hits"]) == 4
+
+
+@pytest.mark.parametrize("to", ["ncnn", "mnn", "tflite"])
+def test_a_runtime_that_is_not_installed_names_its_extra(device, exported, to):
+    folder = exported("residual", to).folder
+    child = run([device / "cookbook", "compare", folder, folder], cwd=folder.parent, expect=2)
+    assert f"'.[{to}]'" in child.stderr

@@ -19,7 +19,7 @@ from cookbook.library.walk import walk_photos
 from cookbook.measure.parity import Parity, measure_parity
 from cookbook.measure.process import Timed, peak_memory, time_command
 from cookbook.runtimes.encoders import ImageEncoder
-from cookbook.runtimes.onnx_runtime import OnnxRunner
+from cookbook.runtimes.graphs import tower_graph
 from cookbook.vectors.embeddings import Embeddings
 
 _PEERS = {"plain": "transformers, plain loop", "tuned": "transformers, tuned"}
@@ -93,6 +93,6 @@ def _against_full_decode(bundle: Bundle, folder: Path) -> Parity:
         ids, vectors = zip(*library.store.searchable_vectors(snapshot.feature_version), strict=True)
         paths = [Path(library.store.photos(int(id_))[0].path) for id_ in np.concatenate(ids)]
     full = snapshot.changed(preprocessing=snapshot.preprocessing.changed(decode="full"))
-    encoder = ImageEncoder(OnnxRunner(bundle.graph("image"), threads=1), full)
+    encoder = ImageEncoder(tower_graph(full, "image", bundle.folder).open(1), full)
     stored = Embeddings(np.concatenate(vectors), snapshot.space_id)
     return measure_parity(encoder.embed_photos(paths, "Decoding in full"), stored)

@@ -9,11 +9,14 @@ from typing import Protocol
 
 import cookbook
 from cookbook.cli import (
+    audit,
     bench,
     build,
+    compare,
     diff,
     drift,
     evaluate,
+    export,
     index,
     prune,
     remember,
@@ -44,6 +47,9 @@ _VERBS: dict[str, Verb] = {
     "remember": remember,
     "prune": prune,
     "build": build,
+    "export": export,
+    "compare": compare,
+    "audit": audit,
     "evaluate": evaluate,
     "diff": diff,
     "drift": drift,

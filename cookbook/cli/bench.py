@@ -1,16 +1,27 @@
 import argparse
 from typing import Any
 
-from cookbook.cli.options import positive, user_path
+from cookbook.cli.bench_runtimes import print_runtimes
+from cookbook.cli.options import amount, positive, user_path
 from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, did_you_mean, needs_extra
 
-HELP = "Time indexing and search beside their peers, in one run."
-_NAMES = ("index", "search")
+HELP = "Time indexing, search and the runtimes beside their peers, in one run."
+_NAMES = ("index", "search", "runtimes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="index or search (default: both)")
+    parser.add_argument(
+        "name", nargs="?", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all)"
+    )
+    parser.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help="for runtimes: bundles, or models to export (default: MobileNetV3-Small)",
+    )
+    parser.add_argument("--max-mb", type=amount, metavar="MB", help="a budget for peak memory")
+    parser.add_argument("--max-ms", type=amount, metavar="MS", help="a budget for p95 latency")
     parser.add_argument("--bundle", default="photo-search", help="default: %(default)s")
     parser.add_argument(
         "--photos",
@@ -21,18 +32,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--small", action="store_true", help="check that it runs; the figures mean little"
     )
-    parser.add_argument(
-        "--threads", type=positive, metavar="N", help="cores for each indexer (default: all)"
-    )
+    parser.add_argument("--threads", type=positive, metavar="N", help="cores to use (default: all)")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     name = arguments.name
     if name and name not in _NAMES:
         hint = did_you_mean(name, _NAMES)
         raise InputError(f"There is no benchmark '{name}'.{hint} Choose from {', '.join(_NAMES)}.")
+    if name != "runtimes" and (arguments.models or arguments.max_mb or arguments.max_ms):
+        raise InputError("Models and budgets belong to: cookbook bench runtimes MODEL")
 
     from cookbook.bench.machine import describe_machine
+
+    rows = [] if name == "runtimes" else _photo_search(arguments)
+    timed, extras = _runtimes(arguments) if name in (None, "runtimes") else ([], {})
+    if arguments.json:
+        say_json({"machine": describe_machine(), "rows": [*rows, *timed], **extras})
+    else:
+        say(describe_machine())
+        for case in dict.fromkeys(row["case"] for row in rows):
+            _print_case(case, [row for row in rows if row["case"] == case])
+        if extras:
+            print_runtimes(timed, extras)
+    choices = extras.get("recommended", [])
+    return int(bool(extras) and not (choices and all(choice["fits"] for choice in choices)))
+
+
+def _photo_search(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     from cookbook.library.walk import require_photos
     from cookbook.recipes.bundles import resolve_bundle
 
@@ -44,16 +71,21 @@ def run(arguments: argparse.Namespace) -> None:
         from cookbook.bench.search import bench_search
 
         bundle = resolve_bundle(arguments.bundle)
-        if name != "search":
+        if arguments.name != "search":
             rows += bench_index(bundle, arguments.photos, arguments.threads, small=arguments.small)
-        if name != "index":
+        if arguments.name != "index":
             rows += bench_search(bundle, small=arguments.small)
-    if arguments.json:
-        say_json({"machine": describe_machine(), "rows": rows})
-        return
-    say(describe_machine())
-    for case in dict.fromkeys(row["case"] for row in rows):
-        _print_case(case, [row for row in rows if row["case"] == case])
+    return rows
+
+
+def _runtimes(arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    from cookbook.bench.contenders import DEFAULT_MODEL, gather
+    from cookbook.bench.runtimes import bench_parts, recommend, thread_sweep
+
+    parts, failures = gather(arguments.models or [DEFAULT_MODEL])
+    rows = bench_parts(parts, thread_sweep(arguments.threads), small=arguments.small)
+    choices = recommend(rows, arguments.max_mb, arguments.max_ms)
+    return rows, {"recommended": choices, "failed": failures}
 
 
 def _print_case(case: str, rows: list[dict[str, Any]]) -> None:

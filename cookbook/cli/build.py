@@ -15,14 +15,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cookbook.core.snapshot_file import load_snapshot
+    from cookbook.core.bundle import AnyBundle
+    from cookbook.core.network_snapshot import NetworkSnapshot
+    from cookbook.core.snapshot_file import load_any_snapshot
 
-    snapshot = load_snapshot(arguments.snapshot)
+    snapshot = load_any_snapshot(arguments.snapshot)
     out = arguments.out.resolve()
     with needs_extra("host", "Building a bundle"):
-        from cookbook.recipes.build import build_bundle
+        if isinstance(snapshot, NetworkSnapshot):
+            from cookbook.recipes.exporting import rebuild_network
 
-        bundle = build_bundle(snapshot, out)
+            bundle: AnyBundle = rebuild_network(snapshot, out)
+        else:
+            from cookbook.recipes.build import build_bundle
+
+            bundle = build_bundle(snapshot, out)
     report = {
         "bundle": str(bundle.folder),
         **bundle.snapshot.identities(),

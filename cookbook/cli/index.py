@@ -1,4 +1,5 @@
 import argparse
+from contextlib import ExitStack
 from dataclasses import asdict
 
 from cookbook.cli.options import add_library, positive, user_path
@@ -25,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threads", type=positive, metavar="N", help="photos at a time (default: one a core)"
     )
+    parser.add_argument(
+        "--backend", choices=("cpu", "vulkan"), help="of an ncnn bundle (default: the bundle's)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,14 +39,21 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.recipes.bundles import resolve_bundle
 
     release_large_blocks_at_once()
-    if not arguments.folders and not (arguments.bundle and has_bundle(arguments.library)):
+    changing = arguments.bundle or arguments.backend
+    if not arguments.folders and not (changing and has_bundle(arguments.library)):
         raise InputError("Name a folder of photos, as in: cookbook index ~/Pictures")
     check_folders(arguments.folders, arguments.library)
     reference = arguments.bundle or (None if has_bundle(arguments.library) else DEFAULT_SNAPSHOT)
     bundle = resolve_bundle(reference) if reference else None
-    counts = index_folders(
-        arguments.folders, arguments.library, bundle, threads=arguments.threads, warn=warn
-    )
+    with ExitStack() as stack:
+        if arguments.backend:
+            from cookbook.recipes.retargeting import with_backend
+
+            own = bundle or resolve_bundle(str(arguments.library))
+            bundle = stack.enter_context(with_backend(own, arguments.backend))
+        counts = index_folders(
+            arguments.folders, arguments.library, bundle, threads=arguments.threads, warn=warn
+        )
     if arguments.json:
         say_json(asdict(counts))
     else:

@@ -24,6 +24,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def amount(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+
+
 def iso_date(text: str) -> date:
     with suppress(ValueError):
         if 1900 <= (day := date.fromisoformat(text)).year <= 2200:

@@ -38,7 +38,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     try:
         yield draft
         for file in draft.rglob("*"):
-            if file.is_file():
+            if file.is_file() and not file.is_symlink():
                 with file.open("r+b") as stream:
                     os.fsync(stream.fileno())
         _swap(draft, path)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cookbook.core.effects import ADVICE, COSTS, STEERING, Cost, Effect
-from cookbook.core.snapshot import RECORDS, SIDES, Section, Snapshot
+from cookbook.core.network_snapshot import AnySnapshot
+from cookbook.core.snapshot import RECORDS, Section
 
 _TIMING = re.compile(r"(?:^|[._ ])(?:[mun]s|seconds|speedup|latency|timings?|fps)(?:$|[._ ])")
 
@@ -65,7 +66,7 @@ class Diff:
         }
 
 
-def diff_snapshots(old: Snapshot, new: Snapshot) -> Diff:
+def diff_snapshots(old: AnySnapshot, new: AnySnapshot) -> Diff:
     """A record that only one side holds is no change: the other side did not measure it."""
     before, after = dict(fields(old)), dict(fields(new))
     changes = []
@@ -101,10 +102,10 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-def _cost(field: str, old: Snapshot, new: Snapshot) -> Cost:
-    for side in SIDES:
-        will_scan = not (old.tower(side).resolved and new.tower(side).resolved)
-        if will_scan and field.removeprefix(f"{side}_tower.") in STEERING:
-            effects = COSTS[f"{side}_tower.quantization.float_layers"].effects
-            return Cost(effects, "it steers the scan that the next build will run")
+def _cost(field: str, old: AnySnapshot, new: AnySnapshot) -> Cost:
+    name, _, setting = field.partition(".")
+    towers = filter(None, (getattr(snapshot, name, None) for snapshot in (old, new)))
+    if setting in STEERING and not all(tower.resolved for tower in towers):
+        effects = COSTS[f"{name}.quantization.float_layers"].effects
+        return Cost(effects, "it steers the scan that the next build will run")
     return COSTS[field]

@@ -27,11 +27,13 @@ _NONE: tuple[Effect, ...] = ("none",)
 STEERING = ("quantization.target_cosine", "quantization.calibration_size")
 
 
-def _tower(side: str, effects: tuple[Effect, ...]) -> dict[str, Cost]:
+def _tower(name: str, effects: tuple[Effect, ...]) -> dict[str, Cost]:
     reasons = {
         "runtime": "another runtime has other kernels",
         "backend": "another backend has other kernels",
         "opset": "the graph is made of other operators",
+        "rewrites": "some operators are computed another way",
+        "dynamic": "the runtime may choose other kernels",
         "precision": "the tower rounds differently",
         "quantization.weight_bits": "its weights are rounded to other levels",
         "quantization.activations": "its activations are rounded with other scales",
@@ -40,7 +42,7 @@ def _tower(side: str, effects: tuple[Effect, ...]) -> dict[str, Cost]:
     }
     steering = Cost(_NONE, "it only steers a scan, and the plan is replayed")
     costs = {key: Cost(effects, why) for key, why in reasons.items()}
-    return {f"{side}_tower.{k}": c for k, c in (costs | dict.fromkeys(STEERING, steering)).items()}
+    return {f"{name}.{k}": c for k, c in (costs | dict.fromkeys(STEERING, steering)).items()}
 
 
 COSTS: dict[str, Cost] = {
@@ -58,6 +60,7 @@ COSTS: dict[str, Cost] = {
     "preprocessing.color": Cost(_IMAGE, "pixels are in another colour space"),
     "preprocessing.background": Cost(_IMAGE, "transparent pixels get another colour"),
     "preprocessing.resize": Cost(_IMAGE, "photos are fitted to the input another way"),
+    "preprocessing.shorter_side": Cost(_IMAGE, "another part of each photo is cut out"),
     "preprocessing.width": Cost(_IMAGE, "the tower sees another size"),
     "preprocessing.height": Cost(_IMAGE, "the tower sees another size"),
     "preprocessing.filter": Cost(_IMAGE, "photos are resampled another way"),
@@ -72,8 +75,14 @@ COSTS: dict[str, Cost] = {
     "tokenizer.padding": Cost(_TEXT, "the tower has no mask, so it reads the padding"),
     "tokenizer.pad_id": Cost(_TEXT, "the tower has no mask, so it reads the padding"),
     "tokenizer.end_id": Cost(_TEXT, "sentences end in another token"),
-    **_tower("image", _IMAGE),
-    **_tower("text", _TEXT),
+    **_tower("image_tower", _IMAGE),
+    **_tower("text_tower", _TEXT),
+    **_tower("graph", _IMAGE),
+    "kind": Cost(_NONE, "one is for photo search, and the other is a single network"),
+    "model.random_seed": Cost(_NONE, "how the weights came about; their digest says what they are"),
+    "inputs": Cost(_IMAGE, "the network takes other tensors"),
+    "outputs": Cost(_IMAGE, "the network gives other tensors"),
+    "threads": Cost(_NONE, "only the speed"),
     "index.structure": Cost(_RANK, "the same vectors are searched another way"),
     "ranking.weights.semantic": Cost(_RANK, "content counts differently"),
     "ranking.weights.time": Cost(_RANK, "dates count differently"),

@@ -21,7 +21,7 @@ def default_library() -> Path:
 
 
 def shipped(folder: str) -> Path:
-    """`notebooks`, `snapshots` or `data`: inside an installed package, or beside a checkout's."""
+    """A top-level folder, such as `notebooks`: inside an installed package, or in a checkout."""
     package = Path(__file__).resolve().parents[1]
     installed = package / "shipped" / folder
     return installed if installed.is_dir() else package.parent / folder

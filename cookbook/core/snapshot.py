@@ -7,12 +7,24 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, m
 from cookbook.core.digests import short_digest
 
 FORMAT = 2
+DEFAULT_OPSET = 20  # the first with Gelu as one operator
 IDENTITIES = ("space_id", "feature_version", "query_version")
 # These say what was measured, and how. The other fields are the recipe.
 RECORDS = ("data", "seeds", "tolerances", "results", "versions")
 
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
+
+Runtime = Literal["onnxruntime", "ncnn", "mnn", "tflite"]
+Backend = Literal["cpu", "vulkan"]
+Precision = Literal["float32", "float16", "bfloat16", "int8"]
+Rewrite = Literal["approximate-gelu", "fold-batchnorm", "fuse-layernorm"]
+PRECISIONS: dict[Runtime, tuple[Precision, ...]] = {
+    "onnxruntime": ("float32", "int8"),
+    "ncnn": ("float32", "float16", "bfloat16"),
+    "mnn": ("float32", "float16"),
+    "tflite": ("float32",),
+}
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Positive = Annotated[float, Field(gt=0)]
@@ -48,13 +60,22 @@ class Preprocessing(Section):
     orientation: Literal["upright"]
     color: Literal["srgb"]
     background: tuple[Byte, Byte, Byte]
-    resize: Literal["squash"]
+    resize: Literal["squash", "crop"]
+    shorter_side: Extent | None = None  # for "crop": the size from which the centre is cut
     width: Extent
     height: Extent
     filter: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
     rescale: Positive
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
+
+    @model_validator(mode="after")
+    def _a_crop_fits(self) -> Self:
+        if (self.resize == "crop") != (self.shorter_side is not None):
+            raise ValueError("'shorter_side' is required for crop, and must be null for squash")
+        if self.shorter_side and self.shorter_side < max(self.width, self.height):
+            raise ValueError("'shorter_side' must not be less than the width or the height")
+        return self
 
 
 class Tokenization(Section):
@@ -85,17 +106,41 @@ class Quantization(Section):
 
 
 class Tower(Section):
-    runtime: Literal["onnxruntime"]
-    backend: Literal["cpu"]
-    opset: int = Field(ge=18)
-    precision: Literal["float32", "int8"]
+    runtime: Runtime
+    backend: Backend
+    opset: int | None = Field(ge=9)  # of the ONNX graph on the way, and null where there is none
+    precision: Precision
     quantization: Quantization | None = None
+    rewrites: tuple[Rewrite, ...] | None = None
+    dynamic: Literal[True] | None = None
 
     @model_validator(mode="after")
     def _int8_has_a_plan(self) -> Self:
         if (self.precision == "int8") != (self.quantization is not None):
             raise ValueError("'quantization' is required for int8, and must be null for float32")
         return self
+
+    @model_validator(mode="after")
+    def _the_runtime_can(self) -> Self:
+        runtime, needs_onnx = self.runtime, self.runtime in ("onnxruntime", "mnn")
+        if self.precision not in PRECISIONS[runtime]:
+            raise ValueError(f"{runtime} takes the precision {' or '.join(PRECISIONS[runtime])}")
+        if self.backend != "cpu" and runtime != "ncnn":
+            raise ValueError(f"{runtime} has only the backend cpu here; ncnn has {self.backend}")
+        if runtime != "ncnn" and needs_onnx != (self.opset is not None):
+            raise ValueError(f"{runtime} {'needs an' if needs_onnx else 'takes no'} opset")
+        if self.rewrites and self.opset is None:
+            raise ValueError("rewrites work on an ONNX graph, so they need an opset")
+        if self.dynamic and runtime != "onnxruntime":
+            raise ValueError("only onnxruntime takes dynamic shapes")
+        if self.quantization and (self.opset or 0) < 18:
+            raise ValueError("int8 needs opset 18 or more")
+        return self
+
+    @field_validator("rewrites")
+    @classmethod
+    def _as_a_set(cls, names: tuple[Rewrite, ...] | None) -> tuple[Rewrite, ...] | None:
+        return tuple(sorted(set(names or ()))) or None
 
     @property
     def resolved(self) -> bool:
@@ -144,9 +189,25 @@ class Thresholds(Section):
         return self
 
 
-class Snapshot(Section):
+class Recorded(Section):
+    """What every kind of snapshot has."""
+
     format: Literal[2]
     name: str = Field(min_length=1)
+    data: dict[str, str] = Field(default_factory=dict)  # digests of what was measured on
+    seeds: dict[str, int] = Field(default_factory=dict)
+    # How far a check lets the results of each pattern move. Null means any distance.
+    tolerances: dict[str, Annotated[float, Field(ge=0)] | None] = Field(default_factory=dict)
+    results: dict[str, JsonValue] = Field(default_factory=dict)
+    versions: dict[str, str] = Field(default_factory=dict)
+
+    def identities(self) -> dict[str, str]:
+        return {name: getattr(self, name) for name in IDENTITIES}
+
+
+class Snapshot(Recorded):
+    """Photo search, with its two towers."""
+
     model: Model
     preprocessing: Preprocessing
     tokenizer: Tokenization
@@ -155,12 +216,6 @@ class Snapshot(Section):
     index: Index = Index()
     ranking: Ranking = Ranking()
     thresholds: Thresholds = Thresholds()
-    data: dict[str, str] = Field(default_factory=dict)  # digests of what was measured on
-    seeds: dict[str, int] = Field(default_factory=dict)
-    # How far a check lets the results of each pattern move. Null means any distance.
-    tolerances: dict[str, Annotated[float, Field(ge=0)] | None] = Field(default_factory=dict)
-    results: dict[str, JsonValue] = Field(default_factory=dict)
-    versions: dict[str, str] = Field(default_factory=dict)
 
     @property
     def space_id(self) -> str:
@@ -183,15 +238,17 @@ class Snapshot(Section):
             {"space": self.space_id, "inputs": inputs.hashed(), "tower": tower.identity()}
         )
 
-    def identities(self) -> dict[str, str]:
-        return {name: getattr(self, name) for name in IDENTITIES}
-
     def tower(self, side: Side) -> Tower:
         return self.image_tower if side == "image" else self.text_tower
 
     def with_plan(self, side: Side, plan: Quantization | None) -> Self:
-        precision = "int8" if plan else "float32"
-        tower = self.tower(side).changed(precision=precision, quantization=plan)
+        """Plans are for ONNX Runtime, so the tower moves there."""
+        tower = self.tower(side)
+        if tower.runtime != "onnxruntime":
+            tower = Tower(
+                runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, precision="float32"
+            )
+        tower = tower.changed(precision="int8" if plan else "float32", quantization=plan)
         return self.changed(**{f"{side}_tower": tower})
 
     def in_float32(self) -> Self:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +12,8 @@ from cookbook.core.atomic import atomic_file
 from cookbook.core.errors import InputError, did_you_mean, newer_format
 from cookbook.core.locations import shipped
 from cookbook.core.manifest import MANIFEST
-from cookbook.core.snapshot import FORMAT, IDENTITIES, Section, Snapshot
+from cookbook.core.network_snapshot import AnySnapshot, NetworkSnapshot
+from cookbook.core.snapshot import FORMAT, IDENTITIES, Recorded, Section, Snapshot
 from cookbook.core.text import read_text
 
 DEFAULT_SNAPSHOT = "photo-search"
@@ -24,6 +26,17 @@ def shipped_snapshots() -> dict[str, Path]:
 
 
 def load_snapshot(reference: str | Path) -> Snapshot:
+    """One for photo search."""
+    snapshot = load_any_snapshot(reference)
+    if isinstance(snapshot, NetworkSnapshot):
+        raise InputError(
+            f"{reference} is a single network, and this needs the two towers of photo search. "
+            "Name photo-search, or export a SigLIP checkpoint."
+        )
+    return snapshot
+
+
+def load_any_snapshot(reference: str | Path) -> AnySnapshot:
     """Read a file, a bundle's snapshot, or a shipped snapshot by its name."""
     path = Path(reference).expanduser()
     names = shipped_snapshots()
@@ -41,7 +54,7 @@ def load_snapshot(reference: str | Path) -> Snapshot:
     return parse_snapshot(read_text(path, LIMIT_MB), str(path))
 
 
-def parse_snapshot(text: str, origin: str) -> Snapshot:
+def parse_snapshot(text: str, origin: str) -> AnySnapshot:
     try:
         fields = json.loads(
             text, object_pairs_hook=_without_repeats, parse_constant=_refuse, parse_float=_finite
@@ -59,21 +72,22 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
     settings = {key: value for key, value in fields.items() if key not in (*IDENTITIES, "$schema")}
     if settings["format"] == 1:  # format 2 only added sections, which have defaults
         settings["format"] = FORMAT
+    kind = NetworkSnapshot if "kind" in settings else Snapshot
     try:
-        return Snapshot.model_validate_json(json.dumps(settings), strict=True)
+        return kind.model_validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:
         # A misspelt key is the cause of the missing one, so it goes first.
         found = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        problems = " ".join(map(_explain, found[:4]))
+        problems = " ".join(_explain(problem, kind) for problem in found[:4])
         raise InputError(f"Correct the snapshot {origin}: {problems}") from error
 
 
-def snapshot_text(snapshot: Snapshot) -> str:
+def snapshot_text(snapshot: Recorded) -> str:
     fields = snapshot.model_dump(mode="json") | snapshot.identities()
     return json.dumps(fields, indent=2, sort_keys=True, allow_nan=False) + "\n"
 
 
-def save_snapshot(snapshot: Snapshot, path: Path) -> None:
+def save_snapshot(snapshot: Recorded, path: Path) -> None:
     with atomic_file(path) as stream:
         stream.write(snapshot_text(snapshot).encode())
 
@@ -86,7 +100,7 @@ def check_replaceable_snapshot(path: Path) -> None:
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'results.json'}.")
     if path.exists() and path.stat().st_size:
         try:
-            load_snapshot(path)
+            load_any_snapshot(path)
         except InputError as error:
             raise InputError(
                 f"{path} would be lost: it is no snapshot that this release can read. "
@@ -113,19 +127,18 @@ def _finite(text: str) -> float:
     return number
 
 
-def _explain(problem: Any) -> str:
+def _explain(problem: Any, kind: type[Section]) -> str:
     location = [str(part) for part in problem["loc"]]
     key = ".".join(location)
     if problem["type"] == "extra_forbidden":
-        return f"'{key}' is unknown." + did_you_mean(location[-1], _keys_at(location[:-1]))
+        return f"'{key}' is unknown." + did_you_mean(location[-1], _keys_at(kind, location[:-1]))
     if problem["type"] == "missing":
         return f"'{key}' is missing."
     return f"'{key}': {problem['msg']}."
 
 
-def _keys_at(location: list[str]) -> list[str]:
-    section: type[Section] = Snapshot
-    for key in location:
+def _keys_at(section: type[Section], location: list[str]) -> list[str]:
+    for key in filterfalse(str.isdigit, location):
         annotation: Any = section.model_fields[key].annotation
         section = (get_args(annotation) or (annotation,))[0]
     return [*section.model_fields, *([] if location else IDENTITIES)]

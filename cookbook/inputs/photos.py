@@ -29,6 +29,7 @@ _JPEG_MAGIC = b"\xff\xd8\xff"
 # A JPEG decodes at 1/2, 1/4 or 1/8 of its size for little. Stopping at twice the model's input
 # leaves the last step to the model's own filter, which keeps the vector near a full decode's.
 _REDUCED_MARGIN = 2
+_LONGEST_STRIP = 32  # times its width, where the centre is cropped
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -123,7 +124,7 @@ def _open(stream: BinaryIO) -> Image.Image:
 def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
     width, height = image.size
     if recipe.decode == "reduced" and image.format == "JPEG":
-        least = _REDUCED_MARGIN * max(recipe.width, recipe.height)
+        least = _REDUCED_MARGIN * (recipe.shorter_side or max(recipe.width, recipe.height))
         image.draft(None, (least, least))
     # A progressive JPEG is held whole, however small it comes out.
     area = width * height if image.info.get("progressive") else image.width * image.height
@@ -141,13 +142,29 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
         upright = flatten(image, recipe.background)
         if turn is not None:
             upright = upright.transpose(turn)
-        resample = Image.Resampling[recipe.filter.upper()]
-        small = upright.resize((recipe.width, recipe.height), resample)
+        small = _fitted(upright, recipe)
         del image, upright
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
         width, height = height, width
     return Decoded(np.asarray(to_srgb(small, profile)), (width, height), capture)
+
+
+def _fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:
+    resample, kept = Image.Resampling[recipe.filter.upper()], (recipe.width, recipe.height)
+    if not recipe.shorter_side:
+        return image.resize(kept, resample)
+    if max(image.size) > _LONGEST_STRIP * min(image.size):  # its ends would only take memory
+        image = _centre(
+            image, *(min(side, _LONGEST_STRIP * min(image.size)) for side in image.size)
+        )
+    width, height = (recipe.shorter_side * side // min(image.size) for side in image.size)
+    return _centre(image.resize((width, height), resample), *kept)
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
 
 
 def _too_many_pixels() -> PhotoError:

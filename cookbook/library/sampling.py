@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cookbook.core.digests import file_digest
-from cookbook.inputs.photos import PhotoError, check_file_size
+from cookbook.core.errors import InputError
+from cookbook.core.snapshot import Preprocessing
+from cookbook.inputs.photos import PhotoError, check_file_size, load_photo
 from cookbook.library.walk import require_photos, walk_photos
 
 
@@ -24,3 +26,18 @@ def shuffled_photos(folder: Path, seed: int) -> Iterator[Path]:
         if digest not in seen:
             seen.add(digest)
             yield Path(file.path)
+
+
+def decodable_photos(folder: Path, size: int, recipe: Preprocessing) -> list[Path]:
+    readable: list[Path] = []
+    for path in shuffled_photos(folder, seed=0):
+        try:
+            load_photo(path, recipe)
+        except InputError:
+            continue  # indexing names such files
+        readable.append(path)
+        if len(readable) == size:
+            break
+    if not readable:
+        raise InputError(f"None of the photos in {folder} can be decoded. Name another folder.")
+    return readable

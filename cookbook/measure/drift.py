@@ -45,7 +45,7 @@ def measure_drift(old: Embeddings, new: Embeddings) -> Drift:
     by_neighbours = (k, *overlap, round(k / (count - 1), 6))
     if old.vectors.shape != new.vectors.shape:
         return Drift(count, "incomparable", None, None, None, None, *by_neighbours)
-    cosines = np.minimum(np.vecdot(old.vectors, new.vectors, dtype=np.float64), 1)
+    cosines = np.minimum(np.einsum("ij,ij->i", old.vectors, new.vectors, dtype=float), 1)
     mean, margin = _mean(cosines)
     verdict = "compatible" if mean >= MIXABLE else "do-not-mix" if mean >= SAFE else "risky"
     least = round(float(cosines.min()), 6)

@@ -57,7 +57,7 @@ def recall_tolerance(captions: int) -> float:
     return round(max(250 / captions, 1.0), 2)
 
 
-def _proportion(found: NDArray[np.bool], answers: Sequence[int]) -> Estimate:
+def _proportion(found: NDArray[np.bool_], answers: Sequence[int]) -> Estimate:
     """Wilson's interval, which holds near 100% too, at the sample size that the captions are worth.
 
     The captions of one photo tend to succeed and fail together, so that size lies between the

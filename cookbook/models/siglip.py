@@ -11,10 +11,17 @@ from safetensors import SafetensorError, safe_open
 
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import Model, Preprocessing, Side, Snapshot, Tokenization, Tower
+from cookbook.core.snapshot import (
+    DEFAULT_OPSET,
+    Model,
+    Preprocessing,
+    Side,
+    Snapshot,
+    Tokenization,
+    Tower,
+)
 from cookbook.models.checkpoint import Checkpoint
 
-_OPSET = 20  # the first with Gelu as one operator
 _SHARED_KEYS = (
     *("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"),
     *("hidden_act", "layer_norm_eps"),
@@ -64,7 +71,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Snapshot:
     """A float32 snapshot in which every setting is the checkpoint's own."""
     model = describe_model(checkpoint)
     processor = load_processor(checkpoint)
-    tower = Tower(runtime="onnxruntime", backend="cpu", opset=_OPSET, precision="float32")
+    tower = Tower(runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, precision="float32")
     positions = int(model.architecture["text.max_position_embeddings"])
     return Snapshot(
         format=2,

@@ -12,7 +12,7 @@ from cookbook.core.bundle import (
     TOKENIZER,
     Bundle,
     check_replaceable,
-    graph_files,
+    tower_files,
     writing_bundle,
 )
 from cookbook.core.errors import InputError
@@ -23,7 +23,6 @@ from cookbook.recipes.gazetteer import gazetteer_file
 from cookbook.recipes.planning import resolve_plans
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
-from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.runtimes.probes import write_probes
 
 
@@ -37,13 +36,13 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
         shutil.copyfile(tokenizer, draft / TOKENIZER)
         shutil.copyfile(gazetteer_file(), draft / GAZETTEER)
         for side, graph in graphs.items():
-            for name in graph_files(side):
+            for name in tower_files(snapshot, side):
                 shutil.copyfile(graph.with_name(name), draft / name)
         write_probes(
             draft / PROBES,
             snapshot.preprocessing,
-            ImageEncoder(OnnxRunner(graphs["image"], threads=1), snapshot),
-            TextEncoder(OnnxRunner(graphs["text"], threads=1), snapshot, tokenizer),
+            ImageEncoder(towers.runner("image"), snapshot),
+            TextEncoder(towers.runner("text"), snapshot, tokenizer),
         )
     return Bundle.open(out)
 

@@ -5,12 +5,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cookbook.core.bundle import Bundle
+from cookbook.core.bundle import AnyBundle, Bundle, open_any_bundle
 from cookbook.core.errors import InputError
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot, shipped_snapshots
 from cookbook.library.folder import is_library, reading_library
 from cookbook.recipes.cache import bundle_cache_path
+
+
+def resolve_any_bundle(reference: str) -> AnyBundle:
+    path = Path(reference).expanduser()
+    return (
+        open_any_bundle(path)
+        if path.is_dir() and not is_library(path)
+        else resolve_bundle(reference)
+    )
 
 
 def resolve_bundle(reference: str) -> Bundle:

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from cookbook.core.atomic import atomic_file
 from cookbook.core.errors import CheckError, InputError
-from cookbook.core.snapshot import Snapshot
-from cookbook.core.snapshot_file import check_replaceable_snapshot, load_snapshot, save_snapshot
+from cookbook.core.network_snapshot import AnySnapshot
+from cookbook.core.snapshot_file import check_replaceable_snapshot, load_any_snapshot, save_snapshot
 from cookbook.core.text import printable
 from cookbook.recipes.checking import disagreements
 from cookbook.recipes.execution import Execution, execute
@@ -40,7 +40,7 @@ def check_notebook(
         verdict.problems = [f"There is no {committed}. Record it with --update."]
         return verdict
     try:
-        expected = load_snapshot(committed)
+        expected = load_any_snapshot(committed)
         verdict.execution = execute(notebook, parameters, out)
         verdict.problems = disagreements(expected, _recorded(notebook, verdict.execution, out))
     except (CheckError, InputError) as error:
@@ -80,10 +80,10 @@ def write_junit(verdicts: list[Verdict], path: Path) -> None:
         ElementTree.ElementTree(root).write(stream, encoding="utf-8", xml_declaration=True)
 
 
-def _recorded(notebook: Notebook, execution: Execution, out: Path) -> Snapshot:
+def _recorded(notebook: Notebook, execution: Execution, out: Path) -> AnySnapshot:
     if not execution.snapshot:
         raise CheckError(
             f"{notebook.name} wrote no snapshot. It must save one as "
             f"{recorded_path(out, notebook.name)}, in the folder of its parameter 'out'."
         )
-    return load_snapshot(execution.snapshot)
+    return load_any_snapshot(execution.snapshot)

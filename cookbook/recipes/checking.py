@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cookbook.core.diff import Result, diff_snapshots
-from cookbook.core.snapshot import Snapshot
+from cookbook.core.network_snapshot import AnySnapshot
 from cookbook.recipes.notebooks import Notebook
 
 _DEFAULT_SHARE = 0.01
@@ -21,7 +21,7 @@ def committed_path(notebook: Notebook, folder: Path | None, *, small: bool) -> P
     return (folder or committed_folder(notebook)) / name
 
 
-def disagreements(committed: Snapshot, found: Snapshot) -> list[str]:
+def disagreements(committed: AnySnapshot, found: AnySnapshot) -> list[str]:
     """The committed tolerances apply, so that a change cannot excuse itself."""
     diff = diff_snapshots(committed, found)
     problems = [
@@ -36,7 +36,7 @@ def disagreements(committed: Snapshot, found: Snapshot) -> list[str]:
     return problems + list(filter(None, judged))
 
 
-def _judge(result: Result, committed: Snapshot) -> str | None:
+def _judge(result: Result, committed: AnySnapshot) -> str | None:
     patterns = [pattern for pattern in committed.tolerances if fnmatchcase(result.key, pattern)]
     if patterns:
         tolerance = committed.tolerances[max(patterns, key=len)]

@@ -11,9 +11,8 @@ from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.locations import shipped
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
-from cookbook.inputs.photos import load_photo
 from cookbook.inputs.table import read_table
-from cookbook.library.sampling import shuffled_photos
+from cookbook.library.sampling import decodable_photos
 from cookbook.library.walk import require_photos
 from cookbook.recipes.cache import cached_folder
 
@@ -46,6 +45,12 @@ def demo_captions(*, held_out: bool = False, chinese: bool = False) -> Captioned
     demo = read_captions(shipped("data") / name, demo_folder())
     rows = slice(-CALIBRATION_ROWS if held_out else None)
     return CaptionedPhotos(demo.photos[rows], demo.captions[rows], demo.answers[rows])
+
+
+def demo_labels() -> dict[Path, str]:
+    """Photos that show one ImageNet class, each with one of that class's names. Model-labelled."""
+    rows, folder = read_table(shipped("data") / "demo_labels.csv", ("file", "label")), demo_folder()
+    return {folder / row.cells[0]: row.cells[1] for row in rows}
 
 
 def demo_subjects() -> dict[str, bool]:
@@ -107,7 +112,7 @@ def check_sample(size: int, recipe: Preprocessing, photos: str = "") -> Sample:
     demo = demo_captions(held_out=True)
     if size < 1:
         raise InputError(f"A sample needs at least one photo, not {size}.")
-    chosen = _readable_photos(photo_folder(photos), size, recipe) if photos else demo.photos
+    chosen = decodable_photos(photo_folder(photos), size, recipe) if photos else demo.photos
     return Sample(chosen[:size], demo.captions[:size])
 
 
@@ -122,18 +127,3 @@ def calibration_sample(size: int, *, chinese: bool = False) -> Sample:
     captions = demo.captions[-size:]
     captions[1::2] = demo_captions(chinese=chinese).captions[-size:][1::2]
     return Sample(demo.photos[-size:], captions)
-
-
-def _readable_photos(folder: Path, size: int, recipe: Preprocessing) -> list[Path]:
-    readable: list[Path] = []
-    for path in shuffled_photos(folder, seed=0):
-        try:
-            load_photo(path, recipe)
-        except InputError:
-            continue  # indexing names such files
-        readable.append(path)
-        if len(readable) == size:
-            break
-    if not readable:
-        raise InputError(f"None of the photos in {folder} can be decoded. Name another folder.")
-    return readable

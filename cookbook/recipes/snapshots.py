@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cookbook.core.snapshot import Snapshot
+from cookbook.core.snapshot import Recorded, Snapshot
 from cookbook.core.snapshot_file import (
     DEFAULT_SNAPSHOT,
     FILE_IN_BUNDLE,
@@ -14,16 +14,39 @@ from cookbook.core.snapshot_file import (
 from cookbook.core.versions import with_versions
 
 
+def is_photo_search(model: str) -> bool:
+    """Whether MODEL has the two towers that `snapshot_for` describes, or is a single network."""
+    from cookbook.models.zoo import is_function, read_config
+
+    if is_function(model) or model.startswith(("timm:", "torchvision:")):
+        return False
+    return (
+        _shipped_for(model) is not None
+        or _is_snapshot(model)
+        or read_config(model).get("model_type") == "siglip"
+    )
+
+
+def _is_snapshot(model: str) -> bool:
+    path = Path(model).expanduser()
+    return (
+        model in shipped_snapshots() or path.suffix == ".json" or (path / FILE_IN_BUNDLE).exists()
+    )
+
+
+def _shipped_for(source: str) -> Snapshot | None:
+    planned = map(load_snapshot, (DEFAULT_SNAPSHOT, "photo-search-multilingual"))
+    return next((snapshot for snapshot in planned if snapshot.model.source == source), None)
+
+
 def snapshot_for(model: str) -> Snapshot:
     """A notebook's `model` parameter: a snapshot, a bundle, a hub id or a checkpoint's folder.
 
     A shipped snapshot's checkpoint comes with its plan. Any other starts in float32.
     """
-    path = Path(model).expanduser()
-    for planned in map(load_snapshot, (DEFAULT_SNAPSHOT, "photo-search-multilingual")):
-        if model == planned.model.source:
-            return planned
-    if model in shipped_snapshots() or path.suffix == ".json" or (path / FILE_IN_BUNDLE).exists():
+    if planned := _shipped_for(model):
+        return planned
+    if _is_snapshot(model):
         return load_snapshot(model)
 
     from cookbook.models.checkpoint import fetch_checkpoint
@@ -33,7 +56,7 @@ def snapshot_for(model: str) -> Snapshot:
 
 
 def record(
-    snapshot: Snapshot,
+    snapshot: Recorded,
     results: dict[str, Any],
     out: str,
     notebook: str,
@@ -52,7 +75,7 @@ def record(
 
 
 def record_measurement(
-    snapshot: Snapshot,
+    snapshot: Recorded,
     path: Path,
     results: dict[str, Any],
     data: dict[str, str],

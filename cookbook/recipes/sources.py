@@ -4,24 +4,24 @@ import subprocess
 from pathlib import Path
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import Snapshot
-from cookbook.core.snapshot_file import FILE_IN_BUNDLE, LIMIT_MB, load_snapshot, parse_snapshot
+from cookbook.core.network_snapshot import AnySnapshot
+from cookbook.core.snapshot_file import FILE_IN_BUNDLE, LIMIT_MB, load_any_snapshot, parse_snapshot
 from cookbook.core.text import decode_text
 from cookbook.library.folder import is_library, reading_library
 from cookbook.library.versions import library_snapshot
 
 
-def find_snapshot(reference: str) -> Snapshot:
+def find_snapshot(reference: str) -> AnySnapshot:
     path = Path(reference).expanduser()
     if is_library(path):
         with reading_library(path) as library:
             return library_snapshot(library)
     if ":" in reference and not path.exists():
         return _from_git(reference)
-    return load_snapshot(reference)
+    return load_any_snapshot(reference)
 
 
-def _from_git(reference: str) -> Snapshot:
+def _from_git(reference: str) -> AnySnapshot:
     """The path counts from the repository's root, as in git, or else from here."""
     revision, _, name = reference.partition(":")
     path = Path(name).expanduser()

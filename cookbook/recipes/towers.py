@@ -5,38 +5,37 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from cookbook.core.bundle import graph_files
+from cookbook.core.bundle import tower_files
 from cookbook.core.digests import file_digest
-from cookbook.core.errors import CheckError, InputError
+from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.progress import announce
-from cookbook.core.snapshot import Side, Snapshot
+from cookbook.core.snapshot import Side, Snapshot, Tower
 from cookbook.export.graph_file import save_graph
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
-from cookbook.measure.parity import measure_parity
 from cookbook.models.checkpoint import Checkpoint, fetch_checkpoint
 from cookbook.quantize.int8 import apply_plan
 from cookbook.recipes.cache import cached_folder
 from cookbook.recipes.demo import Sample, check_sample
-from cookbook.runtimes.onnx_runtime import OnnxRunner
-from cookbook.runtimes.runner import Runner, TensorSpec, run_single
+from cookbook.recipes.targets import fresh_log
+from cookbook.runtimes.graphs import Graph, tower_graph, tower_inputs
+from cookbook.runtimes.runner import Runner, run_single
 from cookbook.vectors.embeddings import Embeddings
 
 # Raise this with any change to the export or the int8 rewrite, to retire cached graphs.
-_GRAPH_REVISION = 1
+_GRAPH_REVISION = 2
 _CHECK_SAMPLES = 4
-_EXPORT_COSINE = 0.9999
 
 
-def tower_inputs(snapshot: Snapshot, side: Side) -> dict[str, TensorSpec]:
-    if side == "image":
-        shape = (1, 3, snapshot.preprocessing.height, snapshot.preprocessing.width)
-        return {"pixels": TensorSpec(shape, np.dtype(np.float32))}
-    return {"tokens": TensorSpec((1, snapshot.tokenizer.length), np.dtype(np.int64))}
+def converter_versions(settings: Tower) -> list[object]:
+    """What a cached graph depends on besides its recipe."""
+    extra = {"ncnn": ["pnnx"], "mnn": ["mnn"], "tflite": ["litert-torch"]}.get(settings.runtime, [])
+    with needs_extra("convert" if extra else "host", f"Exporting to {settings.runtime}"):
+        tools = [metadata.version(name) for name in ("torch", "transformers", "onnxscript", *extra)]
+    return [_GRAPH_REVISION, tools]
 
 
 class Towers:
@@ -75,15 +74,27 @@ class Towers:
         vectors = [run_single(runner, tensor)[0] for tensor in tensors]
         return Embeddings(vectors, self.snapshot.space_id)
 
+    def runner(self, side: Side, threads: int = 1) -> Runner:
+        """On the CPU, whatever the backend: a host need not have the device's GPU."""
+        return tower_graph(self.snapshot, side, self.graph(side).parent).on_cpu().open(threads)
+
     def float_graph(self, side: Side) -> Path:
-        name = graph_files(side)[0]
-        folder = cached_folder("graphs", self._key(side), lambda to: self._export(side, to / name))
-        return folder / name
+        """The graph from which an int8 one is made, or else the tower's own."""
+        snapshot = self.snapshot
+        if snapshot.tower(side).quantization:
+            snapshot = snapshot.with_plan(side, None)
+
+        def export(folder: Path) -> None:
+            self._export(side, tower_graph(snapshot, side, folder))
+
+        return tower_graph(
+            snapshot, side, cached_folder("graphs", _key(snapshot, side), export)
+        ).path
 
     def graph(self, side: Side) -> Path:
         """The tower at the snapshot's precision. An int8 plan is replayed, never searched for."""
-        tower, name = self.snapshot.tower(side), graph_files(side)[0]
-        if (plan := tower.quantization) is None:
+        name = tower_files(self.snapshot, side)[0]
+        if (plan := self.snapshot.tower(side).quantization) is None:
             return self.float_graph(side)
 
         def quantize(folder: Path) -> None:
@@ -91,22 +102,14 @@ class Towers:
             announce(f"Quantizing the {side} tower")
             save_graph(apply_plan(graph, plan), folder / name)
 
-        return cached_folder("graphs", [self._key(side), tower.identity()], quantize) / name
+        return cached_folder("graphs", _key(self.snapshot, side), quantize) / name
 
-    def _key(self, side: Side) -> list[object]:
-        snapshot = self.snapshot
-        shapes = {name: spec.shape for name, spec in tower_inputs(snapshot, side).items()}
-        tools = [metadata.version(name) for name in ("torch", "transformers", "onnxscript")]
-        size = snapshot.model.dimension
-        return [_GRAPH_REVISION, tools, snapshot.space_id, size, shapes, snapshot.tower(side).opset]
-
-    def _export(self, side: Side, path: Path) -> None:
+    def _export(self, side: Side, graph: Graph) -> None:
         checkpoint = self.checkpoint
-        announce(f"Exporting the {side} tower")
+        announce(f"Exporting the {side} tower to {graph.label}")
         # torch takes seconds to import, and a cached graph needs none of it.
-        from cookbook.export.to_onnx import export_onnx
+        from cookbook.export.converting import convert
         from cookbook.models.siglip import describe_model, load_tower
-        from cookbook.models.torch_runner import TorchRunner
 
         found = describe_model(checkpoint)
         for key in ("architecture", "dimension"):
@@ -115,19 +118,16 @@ class Towers:
                     f"The snapshot's model.{key} is not that of {checkpoint.source}. "
                     f"Set it to: {getattr(found, key)}"
                 )
-        module, inputs = load_tower(checkpoint, side), tower_inputs(self.snapshot, side)
-        save_graph(export_onnx(module, inputs, "vector", self.snapshot.tower(side).opset), path)
-
         tensors = self.tensors(side, check_sample(_CHECK_SAMPLES, self.snapshot.preprocessing))
-        parity = measure_parity(
-            self.embed(TorchRunner(module, inputs), tensors),
-            self.embed(OnnxRunner(path, threads=1), tensors),
-        )
-        if parity.cosine_min < _EXPORT_COSINE:
-            raise CheckError(
-                f"The exported {side} tower disagrees with torch: cosine {parity.cosine_min}, "
-                f"needs {_EXPORT_COSINE}. Build with the versions that 'make env' installs."
-            )
+        samples = [dict.fromkeys(graph.inputs, tensor) for tensor in tensors]
+        convert(load_tower(checkpoint, side), samples, graph, fresh_log(_key(self.snapshot, side)))
+
+
+def _key(snapshot: Snapshot, side: Side) -> list[object]:
+    shapes = {name: spec.shape for name, spec in tower_inputs(snapshot, side).items()}
+    tower = snapshot.tower(side).changed(backend="cpu")
+    size = snapshot.model.dimension
+    return [converter_versions(tower), snapshot.space_id, size, shapes, tower.identity()]
 
 
 def _check_shapes(snapshot: Snapshot) -> None:

@@ -7,7 +7,6 @@ from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.measure.recall import Ranks, rank_answers, recall
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
-from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.vectors.embeddings import Embeddings
 
 
@@ -20,14 +19,14 @@ class Evaluator:
 
     def photos(self, snapshot: Snapshot) -> Embeddings:
         if (version := snapshot.feature_version) not in self._vectors:
-            encoder = ImageEncoder(OnnxRunner(Towers(snapshot).graph("image"), threads=1), snapshot)
+            encoder = ImageEncoder(Towers(snapshot).runner("image"), snapshot)
             self._vectors[version] = encoder.embed_photos(self.data.photos, "Photos")
         return self._vectors[version]
 
     def captions(self, snapshot: Snapshot) -> Embeddings:
         if (version := snapshot.query_version) not in self._vectors:
             towers = Towers(snapshot)
-            runner = OnnxRunner(towers.graph("text"), threads=1)
+            runner = towers.runner("text")
             encoder = TextEncoder(runner, snapshot, towers.checkpoint.tokenizer_file)
             self._vectors[version] = encoder.embed_texts(self.data.captions, "Captions")
         return self._vectors[version]

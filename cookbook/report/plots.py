@@ -70,6 +70,31 @@ def plot_losses(losses: Mapping[str, Estimate]) -> None:
     plt.show()
 
 
+def plot_bars(title: str, unit: str, groups: Mapping[str, Mapping[str, float]]) -> None:
+    """A row of bars for each group, with a bar for each name in it."""
+    series = list(dict.fromkeys(name for group in groups.values() for name in group))
+    axes, height = _axes(title, unit, ""), 0.8 / len(series)
+    for at, name in enumerate(series):
+        values = [group.get(name, np.nan) for group in groups.values()]
+        bars = axes.barh(
+            np.arange(len(groups)) + (at + 0.5) * height - 0.4, values, height, label=name
+        )
+        axes.bar_label(bars, fmt="%.3g", padding=2, fontsize=8)
+    axes.set_yticks(range(len(groups)), list(groups))
+    axes.invert_yaxis()
+    if len(series) > 1:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    plt.show()
+
+
+def plot_curves(across: str, up: str, curves: Mapping[str, Mapping[float, float]]) -> None:
+    axes = _axes("", across, up)
+    for name, points in curves.items():
+        axes.loglog(list(points), list(points.values()), marker="o", label=name)
+    axes.legend(frameon=False)
+    plt.show()
+
+
 def plot_best_logits(groups: Mapping[str, Sequence[float]], lines: Mapping[str, float]) -> None:
     axes = _axes("", "logit of a query's best photo", "queries")
     edges = np.arange(min(map(min, groups.values())) // 1, max(map(max, groups.values())) + 1, 0.5)

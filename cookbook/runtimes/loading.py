@@ -2,19 +2,20 @@
 
 from cookbook.core.bundle import TOKENIZER, Bundle
 from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
-from cookbook.runtimes.onnx_runtime import OnnxRunner
+from cookbook.runtimes.graphs import tower_graph
 from cookbook.runtimes.probes import check_image_probes, check_text_probes
 
 
 def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) -> ImageEncoder:
     """`threads` share each run. For throughput keep it at 1, and call from `callers` threads."""
-    encoder = ImageEncoder(OnnxRunner(bundle.graph("image"), threads=threads), bundle.snapshot)
+    runner = tower_graph(bundle.snapshot, "image", bundle.folder).open(threads, callers)
+    encoder = ImageEncoder(runner, bundle.snapshot)
     check_image_probes(bundle, encoder, callers)
     return encoder
 
 
 def load_text_encoder(bundle: Bundle, *, threads: int = 1) -> TextEncoder:
-    runner = OnnxRunner(bundle.graph("text"), threads=threads)
+    runner = tower_graph(bundle.snapshot, "text", bundle.folder).open(threads)
     encoder = TextEncoder(runner, bundle.snapshot, bundle.folder / TOKENIZER)
     check_text_probes(bundle, encoder)
     return encoder

@@ -10,21 +10,23 @@ from cookbook.runtimes.runner import Arrays, TensorSpec, checked_inputs
 
 onnxruntime.disable_telemetry_events()
 
-_DTYPES = {"tensor(float)": "float32", "tensor(int64)": "int64"}
-_ERRORS_ONLY = 3
+_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_FATAL_ONLY = 4  # every error is raised too
 
 
 class OnnxRunner:
     """One copy of the weights, which any number of threads may run at once."""
 
-    def __init__(self, graph: Path | bytes, *, threads: int) -> None:
+    def __init__(self, graph: Path | bytes, *, threads: int, profile: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        options.log_severity_level = _ERRORS_ONLY
+        options.log_severity_level = _FATAL_ONLY
         # Idle workers would otherwise spin on cores that other work needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if profile:
+            options.enable_profiling, options.profile_file_prefix = True, str(profile)
         try:
-            self._session = onnxruntime.InferenceSession(
+            self.session = onnxruntime.InferenceSession(
                 graph, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # its exceptions share no other base
@@ -34,11 +36,18 @@ class OnnxRunner:
                 "Upgrade onnxruntime, or build the bundle again with this version."
             ) from error
         self.inputs = {
-            tensor.name: TensorSpec(tuple(tensor.shape), np.dtype(_DTYPES[tensor.type]))
-            for tensor in self._session.get_inputs()
+            tensor.name: TensorSpec(
+                tuple(size if isinstance(size, int) else None for size in tensor.shape),
+                np.dtype(_DTYPES.get(tensor.type, tensor.type[len("tensor(") : -1])),
+            )
+            for tensor in self.session.get_inputs()
         }
-        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+        self._outputs = [tensor.name for tensor in self.session.get_outputs()]
 
     def run(self, arrays: Arrays) -> Arrays:
-        results = self._session.run(self._outputs, checked_inputs(self.inputs, arrays))
+        checked = checked_inputs(self.inputs, arrays)
+        try:
+            results = self.session.run(self._outputs, checked)
+        except Exception as error:
+            raise InputError(f"ONNX Runtime failed on these inputs: {error}") from error
         return {name: np.array(result) for name, result in zip(self._outputs, results, strict=True)}

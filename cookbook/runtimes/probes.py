@@ -19,11 +19,15 @@ from cookbook.vectors.embeddings import Floats
 _SENTENCE = "A red house, with two windows, under the evening sun."
 # In int8, one last bit that differs flips a rounding, and that grows to the size of the
 # quantization noise. So another CPU moves int8 vectors far more than float32 ones.
-_LEAST_COSINE = {"float32": 0.9999, "int8": 0.99}
+_LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.99, "int8": 0.99}
+
+
+def probe_pictures(recipe: Preprocessing) -> Pixels:
+    return np.stack([_draw_house(recipe, sky) for sky in ("skyblue", "darkorange")])
 
 
 def write_probes(file: Path, recipe: Preprocessing, image: ImageEncoder, text: TextEncoder) -> None:
-    pixels = np.stack([_draw_house(recipe, sky) for sky in ("skyblue", "darkorange")])
+    pixels = probe_pictures(recipe)
     np.savez_compressed(
         file,
         pixels=pixels,
@@ -51,7 +55,7 @@ def _compare(bundle: Bundle, side: Side, found: list[Floats], recorded: Floats) 
     if not cosine >= least:
         raise InputError(
             f"{bundle.graph(side)} no longer gives the vectors in {PROBES} (cosine {cosine:.4f}, "
-            f"needs {least}). Install the onnxruntime version that its snapshot.json records, "
+            f"needs {least}). Install the runtime's version that its snapshot.json records, "
             "or build the bundle again."
         )
 

@@ -14,8 +14,11 @@ Arrays = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class TensorSpec:
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]  # None where any size will do
     dtype: np.dtype[Any]
+
+
+Specs = Mapping[str, TensorSpec]
 
 
 class Runner(Protocol):
@@ -34,12 +37,36 @@ def checked_inputs(specs: Mapping[str, TensorSpec], arrays: Arrays) -> dict[str,
     checked = {}
     for name, spec in specs.items():
         array = np.asarray(arrays[name])
-        if array.shape != spec.shape:
+        if array.shape != spec.shape and not _fits(array.shape, spec.shape):
             raise InputError(f"'{name}' must have the shape {spec.shape}, not {array.shape}.")
         if array.dtype != spec.dtype:
             raise InputError(f"'{name}' must be {spec.dtype}, not {array.dtype}. Convert it first.")
-        checked[name] = np.ascontiguousarray(array)
+        checked[name] = array if array.flags.c_contiguous else np.ascontiguousarray(array)
     return checked
+
+
+def as_int32(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """For runtimes without 64-bit integers or booleans. A value that would wrap is refused."""
+    if array.dtype.kind == "f":
+        return array
+    narrow = array.astype(np.int32)
+    if not np.array_equal(narrow, array):
+        raise InputError(f"'{name}' holds a value beyond 32 bits, which this runtime lacks.")
+    return narrow
+
+
+def shaped_output(name: str, spec: TensorSpec, array: NDArray[Any]) -> NDArray[Any]:
+    """A copy in the shape and type that torch gave. Runtimes drop or add axes of size 1."""
+    if [size for size in array.shape if size != 1] != [size for size in spec.shape if size != 1]:
+        raise InputError(f"The output '{name}' has the shape {array.shape}, not {spec.shape}.")
+    return np.array(array, spec.dtype, order="C").reshape(spec.shape)  # type: ignore[arg-type]
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
+    sizes = zip(shape, wanted, strict=False)
+    return len(shape) == len(wanted) and all(
+        size > 0 and want in (None, size) for size, want in sizes
+    )
 
 
 def run_single(runner: Runner, array: NDArray[Any]) -> NDArray[Any]:

@@ -118,7 +118,8 @@ def _caption(hit: Hit, longest: float) -> str:
 
 
 def _thumbnail(path: Path, recipe: Preprocessing) -> str:
-    square = recipe.changed(width=_SIDE, height=_SIDE, decode="reduced", filter="bicubic")
+    whole = {"resize": "squash", "shorter_side": None, "decode": "reduced", "filter": "bicubic"}
+    square = recipe.changed(width=_SIDE, height=_SIDE, **whole)
     decoded = load_photo(path, square)
     width, height = (max(round(_SIDE * side / max(decoded.size)), 1) for side in decoded.size)
     jpeg = io.BytesIO()

@@ -80,7 +80,7 @@ class Gallery:
         unit, cosines = self._unit_query(query)[0], np.empty(len(rows), np.float32)
         for start in range(0, len(rows), CHUNK_ROWS):
             chunk = slice(start, start + CHUNK_ROWS)
-            cosines[chunk] = np.vecdot(self._rows.vectors[rows[chunk]], unit)
+            cosines[chunk] = np.einsum("ij,j->i", self._rows.vectors[rows[chunk]], unit)
         return cosines
 
     def _unit_query(self, query: ArrayLike) -> Floats:

@@ -1,14 +1,24 @@
 """That the benchmarks run and compare like with like. No time is asserted."""
 
+import json
 
-def test_both_benchmarks_report_every_peer(cli, tiny_int8_bundle):
+from cookbook.bench.runtimes import recommend, thread_sweep
+
+from helpers import NETWORKS
+
+
+def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     report = cli.json("bench", "--small", "--bundle", tiny_int8_bundle.folder)
     rows = {row["peer"]: row for row in report["rows"]}
+    assert {row["runtime"] for row in report["rows"] if "runtime" in row} == {
+        *("onnxruntime", "ncnn", "mnn", "tflite", "onnxruntime, dynamic shapes")
+    }
     assert report["machine"]
     assert list(rows) == [
         *("transformers, plain loop", "transformers, tuned"),
         *("faiss flat", "numpy", "faiss SQ8", "numkong int8"),
         *("ours, allowed all cores", "reading the int8 codes once"),
+        "the bare runtime",
     ]
     assert all({"case", "ours_ms", "peer_ms", "speedup"} <= set(row) for row in rows.values())
 
@@ -16,3 +26,26 @@ def test_both_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     assert index["ours_embedded"] == 2 and index["ours_cosine_min"] > 0.99
     assert min(rows["faiss flat"]["ours_recall"], rows["faiss flat"]["peer_recall"]) > 0.99
     assert min(rows[peer]["peer_recall"] for peer in ("faiss SQ8", "numkong int8")) > 0.8
+
+
+def test_a_runtime_that_cannot_take_the_model_is_named(cli):
+    flags = ["--small", "--threads", 1, "--max-mb", 1, "--json"]
+    report = json.loads(cli("bench", "runtimes", f"{NETWORKS}:is_nan", *flags, expect=1))
+    assert any("IsNaN" in failure["reason"] for failure in report["failed"])
+    assert all(row["parity_ok"] and row["p50_ms"] <= row["p95_ms"] for row in report["rows"])
+    assert [choice["fits"] for choice in report["recommended"]] == [False]
+
+
+def test_the_fastest_within_the_budget_is_recommended():
+    keys = ("runtime", "p95_ms", "peak_mb", "parity_ok")
+    figures = [("wrong", 1, 10, False), ("fast", 2, 200, True), ("small", 8, 50, True)]
+    rows = [dict(zip(keys, row, strict=True), model="m", threads=1) for row in figures]
+
+    def choice(*budget):
+        (chosen,) = recommend(rows, *budget)
+        return chosen["runtime"], chosen["fits"]
+
+    assert choice(None, None) == choice(200, 5) == ("fast", True)
+    assert choice(100, None) == ("small", True)
+    assert choice(100, 7) == ("small", False)
+    assert thread_sweep(6) == [1, 2, 4, 6]

@@ -9,32 +9,49 @@ from cookbook.core.effects import COSTS
 from cookbook.core.snapshot import Section, Snapshot
 from cookbook.core.snapshot_file import parse_snapshot, snapshot_text
 
-from edits import DEFAULT, EDITS, IMAGE, ONE_CHOICE, TEXT, edited, forced, moved
-
-VALUES = dict(fields(DEFAULT))
+from edits import (
+    DEFAULT,
+    EDITS,
+    IMAGE,
+    NETWORK,
+    NETWORK_EDITS,
+    ONE_CHOICE,
+    TEXT,
+    edited,
+    forced,
+    moved,
+)
 
 
 def declared(section, prefix=""):
     """From the classes, so that a field is found even where the default snapshot has none."""
     for name, field in section.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
+        if name in ("inputs", "outputs"):  # lists, which change as a whole
+            kinds = ()
         inner = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
         yield from declared(inner[0], f"{prefix}{name}.") if inner else [prefix + name]
 
 
-def another(key):
-    return EDITS[key][0].filter(lambda value: value != VALUES[key])
+def another(key, base=DEFAULT):
+    return (EDITS | NETWORK_EDITS)[key][0].filter(lambda value: value != dict(fields(base))[key])
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
-@pytest.mark.parametrize("key", list(declared(Snapshot)))
+@pytest.mark.parametrize(
+    ("base", "key"), [(base, key) for base in (DEFAULT, NETWORK) for key in declared(type(base))]
+)
 @settings(max_examples=15)
 @given(st.data())
-def test_each_field_moves_just_its_identities_and_has_its_effect(key, data):
-    values, outcome = EDITS[key]
-    new = forced(DEFAULT, key) if values is ONE_CHOICE else edited({key: data.draw(another(key))})
-    assert moved(new) == outcome.moves
-    for diff in (diff_snapshots(DEFAULT, new), diff_snapshots(new, DEFAULT)):
+def test_each_field_moves_just_its_identities_and_has_its_effect(base, key, data):
+    values, outcome = (EDITS | NETWORK_EDITS)[key]
+    new = (
+        forced(base, key)
+        if values is ONE_CHOICE
+        else edited({key: data.draw(another(key, base))}, base)
+    )
+    assert moved(new, base) == outcome.moves
+    for diff in (diff_snapshots(base, new), diff_snapshots(new, base)):
         assert diff.changes
         for change in diff.changes:
             assert f"{change.key}.".startswith(f"{key}.") and change.why
@@ -45,7 +62,7 @@ def test_the_effects_are_those_of_the_declared_fields():
     class Later(Snapshot):
         novelty: int | None = None
 
-    assert set(COSTS) == set(declared(Snapshot))
+    assert set(COSTS) == {*declared(Snapshot), *declared(type(NETWORK))}
     assert set(declared(Later)) - set(COSTS) == {"novelty"}
 
 

@@ -44,7 +44,7 @@ def test_shipped_files_hold_the_identities_that_are_computed(path):
     assert snapshot.image_tower.resolved and snapshot.text_tower.resolved
 
 
-@pytest.mark.parametrize("key", dict(DEFAULT.preprocessing))
+@pytest.mark.parametrize("key", DEFAULT.preprocessing.hashed())
 def test_preprocessing_has_no_defaults(key):
     fields = json.loads(snapshot_text(DEFAULT))
     del fields["preprocessing"][key]
@@ -65,6 +65,7 @@ def test_preprocessing_has_no_defaults(key):
         ({"ranking.weights.semantic": 0}, "ranking.weights.semantic"),
         ({"ranking.weights.fresh": 1}, "Did you mean 'freshness'"),
         ({"thresholds.fair_match": 0}, "must not be above"),
+        ({"preprocessing.resize": "crop"}, "'shorter_side' is required"),
         ({"format": None}, "not a snapshot"),
     ],
 )

@@ -3,16 +3,15 @@ import onnx
 import pytest
 import torch
 
-from cookbook.core.errors import CheckError, InputError
+from cookbook.core.errors import InputError
 from cookbook.export.to_onnx import export_onnx
 from cookbook.quantize.int8 import apply_plan, find_layers, quantize_layers
 from cookbook.quantize.sensitivity import choose_float_layers, cosine_loss, run_graph, scan_layers
 from cookbook.recipes.demo import calibration_sample
 from cookbook.recipes.planning import DEFAULT_SCHEME
 from cookbook.recipes.towers import Towers
-from cookbook.runtimes.runner import TensorSpec
 
-INPUT = {"x": TensorSpec((1, 6, 64), np.dtype(np.float32))}
+EXAMPLES = [torch.ones(1, 6, 64)]
 SAMPLES = list(np.random.default_rng(0).normal(size=(8, 1, 6, 64)).astype(np.float32))
 
 
@@ -32,7 +31,7 @@ def planted():
     with torch.no_grad():
         model[1].weight[0] *= 300
         model[2].weight[:, 0] /= 300
-    return export_onnx(model, INPUT, "y", 20)
+    return export_onnx(model, EXAMPLES, ["x"], ["y"], 20)
 
 
 def test_the_scan_finds_a_planted_layer_and_the_plan_keeps_only_that(planted):
@@ -66,7 +65,7 @@ def test_scanning_in_pieces_equals_running_the_whole_graph(tiny_snapshot, side):
 def ones():
     model = linear_layers(1)
     torch.nn.init.ones_(model[0].weight)
-    return export_onnx(model, INPUT, "y", 20)
+    return export_onnx(model, EXAMPLES, ["x"], ["y"], 20)
 
 
 @pytest.mark.parametrize("bits", [7, 8])
@@ -95,8 +94,3 @@ def test_a_loud_token_leaves_the_others_their_precision(ones):
 def test_a_plan_for_another_model_is_refused(planted):
     with pytest.raises(InputError, match="no such layer"):
         apply_plan(planted, DEFAULT_SCHEME.changed(float_layers=["fc9"]))
-
-
-def test_an_export_that_misses_its_opset_fails():
-    with pytest.raises(CheckError, match="when asked for 12"):
-        export_onnx(torch.nn.LayerNorm(64).eval(), INPUT, "y", 12)

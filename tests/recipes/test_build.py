@@ -79,8 +79,8 @@ def test_a_damaged_cached_graph_is_made_again(tiny_int8_bundle):
 def test_an_export_with_wrong_numbers_is_not_kept(tiny_snapshot, tmp_path, monkeypatch):
     export = to_onnx.export_onnx
 
-    def wrong(*arguments):
-        graph = export(*arguments)
+    def wrong(*arguments, **options):
+        graph = export(*arguments, **options)
         weights = max(graph.graph.initializer, key=lambda tensor: len(tensor.raw_data))
         weights.raw_data = (-np.frombuffer(weights.raw_data, np.float32)).tobytes()
         return graph

@@ -1,0 +1,128 @@
+"""Bundles beside each other on this machine, and which of them fits a budget. No torch."""
+
+import re
+import resource
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from cookbook.bench.bare import bare_call
+from cookbook.bench.rows import Row
+from cookbook.core.isolation import isolated
+from cookbook.core.parallel import usable_cores
+from cookbook.core.progress import track
+from cookbook.measure.agreement import Agreement, measure_agreement, tolerance_for
+from cookbook.runtimes.parts import Part
+
+_ROUNDS, _SECONDS, _LEAST_RUNS = 3, 1.0, 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    agreement: Agreement
+    load_ms: float
+    peak_mb: float
+    ours_ms: list[float]
+    bare_ms: list[float]
+
+
+def thread_sweep(most: int | None) -> list[int]:
+    most = most or usable_cores()
+    return sorted({most, *(2**power for power in range(most.bit_length()))})
+
+
+def bench_parts(
+    parts: Sequence[tuple[str, Part]], threads: Sequence[int], *, small: bool
+) -> list[Row]:
+    """Each trial has a process of its own, and the parts take turns, round after round."""
+    cases = [(at, count) for at in range(len(parts)) for count in threads]
+    plan = cases * (1 if small else _ROUNDS)
+    trials = defaultdict(list)
+    for at, count in track(plan, "Timing", len(plan)):
+        trials[at, count].append(
+            isolated(_trial, parts[at][1], count, _SECONDS / (5 if small else 1))
+        )
+    return [_row(*parts[at], count, trials[at, count]) for at, count in cases]
+
+
+def recommend(rows: Sequence[Row], max_mb: float | None, max_ms: float | None) -> list[Row]:
+    """For each model, the lowest p95 within the budget, or else what comes nearest to it."""
+
+    def excess(row: Row) -> float:
+        shares = [row["peak_mb"] / (max_mb or np.inf), row["p95_ms"] / (max_ms or np.inf)]
+        return float(max(1, *shares))
+
+    choices = []
+    for model in dict.fromkeys(row["model"] for row in rows):
+        own = [row for row in rows if row["model"] == model]
+        best = min(own, key=lambda row: (not row["parity_ok"], excess(row), row["p95_ms"]))
+        kept = {key: best[key] for key in ("model", "runtime", "threads", "p95_ms", "peak_mb")}
+        choices.append(kept | {"fits": best["parity_ok"] and excess(best) == 1})
+    return choices
+
+
+def _row(model: str, part: Part, threads: int, trials: list[Trial]) -> Row:
+    ours, bare = (
+        np.concatenate([getattr(t, side) for t in trials]) for side in ("ours_ms", "bare_ms")
+    )
+    # Each of our calls stands beside a bare one, so a slow spell hits both.
+    ratios = [float(np.median(np.divide(trial.bare_ms, trial.ours_ms))) for trial in trials]
+    agreement, graph = trials[0].agreement, part.graph
+    return {
+        "case": f"{model}, {graph.label}, threads {threads}",
+        "model": model,
+        "runtime": graph.label,
+        "threads": threads,
+        "parity_ok": agreement.within(tolerance_for(graph.settings)),
+        "cosine_min": agreement.as_json()["cosine_min"],
+        "size_mb": round(sum(file.stat().st_size for file in graph.files) / 1e6, 1),
+        "load_ms": round(median(trial.load_ms for trial in trials), 1),
+        "p50_ms": round(float(np.median(ours)), 3),
+        "p95_ms": round(float(np.percentile(ours, 95)), 3),
+        "runs": len(ours),
+        "peak_mb": round(max(trial.peak_mb for trial in trials), 1),
+        "peer": "the bare runtime",
+        "ours_ms": round(float(np.median(ours)), 3),
+        "peer_ms": round(float(np.median(bare)), 3),
+        "speedup": round(median(ratios), 3),
+        "speedup_range": [round(min(ratios), 3), round(max(ratios), 3)],
+    }
+
+
+def _trial(part: Part, threads: int, seconds: float) -> Trial:
+    part.graph.runner_class()  # importing is not loading
+    start = time.perf_counter()
+    runner = part.graph.open(threads)
+    load_ms = (time.perf_counter() - start) * 1e3
+    agreement = measure_agreement(part.expected, [runner.run(probe) for probe in part.probes])
+    calls = {
+        "ours": lambda: runner.run(part.probes[0]),
+        "bare": bare_call(part.graph, runner, part.probes[0]),
+    }
+    times = _in_turns(calls, seconds)
+    return Trial(agreement, load_ms, _peak_mb(), times["ours"], times["bare"])
+
+
+def _in_turns(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    order, end = list(calls), time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times[order[0]]) < _LEAST_RUNS:
+        order.reverse()
+        for name in order:
+            start = time.perf_counter()
+            calls[name]()
+            times[name].append((time.perf_counter() - start) * 1e3)
+    return times
+
+
+def _peak_mb() -> float:
+    """Resident, which is the proportional size where no other process shares the libraries."""
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss would start from the parent's size
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

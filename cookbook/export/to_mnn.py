@@ -1,0 +1,58 @@
+"""MNN, from ONNX."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+
+from cookbook.core.errors import CheckError
+from cookbook.core.quiet import add_to_log
+from cookbook.runtimes.graphs import Graph
+
+# The mnnconvert command goes through MNN.tools, which runs pip and reports the machine's id.
+_CONVERT = "import sys, _tools; _tools.mnnconvert(sys.argv)"
+
+
+def keep_gelu_exact(graph: onnx.GraphProto) -> None:
+    """MNN turns Gelu into its tanh form without a word. Spelled this way, it is left alone."""
+    half, root = "gelu/half", "gelu/root of a half"
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "Gelu" or any(a.s == b"tanh" for a in node.attribute):
+            nodes.append(node)
+            continue
+        source, name = node.input[0], node.name
+        for kind, inputs, output in (
+            ("Mul", [source, root], f"{name}/scaled"),
+            ("Erf", [f"{name}/scaled"], f"{name}/erf"),
+            ("Mul", [f"{name}/erf", half], f"{name}/halved"),
+            ("Add", [f"{name}/halved", half], f"{name}/gate"),
+            ("Mul", [source, f"{name}/gate"], node.output[0]),
+        ):
+            nodes.append(onnx.helper.make_node(kind, inputs, [output], output))
+    if len(nodes) > len(graph.node):
+        for name, value in ((half, 0.5), (root, 0.5**0.5)):
+            graph.initializer.append(
+                onnx.helper.make_tensor(name, onnx.TensorProto.FLOAT, [], [value])
+            )
+        del graph.node[:]
+        graph.node.extend(nodes)
+
+
+def export_mnn(onnx_file: Path, graph: Graph, log: Path) -> None:
+    import cookbook.runtimes.mnn_runtime  # noqa: F401  names the extra if MNN is not installed
+
+    flags = ["-f", "ONNX", "--modelFile", onnx_file.name, "--bizCode", "cookbook"]
+    flags += ["--MNNModel", str(graph.path.absolute())]
+    flags += ["--fp16"] if graph.settings.precision == "float16" else []
+    command = [sys.executable, "-P", "-c", _CONVERT, *flags]
+    child = subprocess.run(command, cwd=onnx_file.parent, capture_output=True, check=False)
+    said = (child.stdout + child.stderr).decode(errors="replace")
+    add_to_log(log, said)
+    # It says what it cannot convert, and then ends normally.
+    if unsupported := sorted(set(re.findall(r"Not Support:? *(.+)", said, re.IGNORECASE))):
+        raise CheckError(f"MNN cannot convert {', '.join(map(str.strip, unsupported))}")
+    if child.returncode or "Converted Success" not in said:
+        raise CheckError(f"MNN's converter failed: {'; '.join(said.strip().splitlines()[-3:])}")

@@ -1,0 +1,177 @@
+"""Loading a network by any form of MODEL: timm, torchvision, a function, the hub or a folder."""
+
+import importlib.util
+import json
+import math
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cookbook.core.errors import InputError, did_you_mean, needs_extra
+from cookbook.core.locations import similar_path
+from cookbook.core.text import read_text
+from cookbook.models.source import Source, image_source
+
+FORMS = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
+
+
+def is_function(reference: str) -> bool:
+    return reference.rpartition(":")[0].endswith(".py")
+
+
+def load_source(reference: str, *, pretrained: bool, seed: int) -> Source:
+    """Seeded, so that whatever is random in it comes out the same again."""
+    family, _, name = reference.partition(":")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        if is_function(reference):
+            source = _from_function(reference)
+        elif family == "torchvision":
+            source = _from_torchvision(name, pretrained)
+        elif family == "timm":
+            source = _from_timm(name, pretrained)
+        elif "pretrained_cfg" in read_config(reference):
+            where = "local-dir" if Path(reference).expanduser().is_dir() else "hf-hub"
+            source = _from_timm(f"{where}:{Path(reference).expanduser()}", pretrained)
+        else:
+            from cookbook.models.hub_network import from_transformers
+
+            with _fetching(reference):
+                source = from_transformers(str(Path(reference).expanduser()), pretrained)
+    source.module.eval()
+    return source
+
+
+def read_config(reference: str) -> dict[str, Any]:
+    """The config.json of a folder or a hub id."""
+    folder = Path(reference).expanduser()
+    if folder.is_dir():
+        file = folder / "config.json"
+    elif folder.is_file() or reference.startswith((".", "/", "~")) or ":" in reference:
+        hint = " Add :function to its name." if folder.suffix == ".py" else similar_path(folder)
+        raise InputError(f"'{reference}' is no model.{hint} A model is {FORMS}.")
+    else:
+        import huggingface_hub
+
+        with _fetching(reference):
+            file = Path(huggingface_hub.hf_hub_download(reference, "config.json"))
+    try:
+        return dict(json.loads(read_text(file, 8)))
+    except (json.JSONDecodeError, TypeError) as error:
+        raise InputError(f"{file} is not a model's configuration. Save the model again.") from error
+
+
+def _from_function(reference: str) -> Source:
+    file, _, name = reference.rpartition(":")
+    path = Path(file).expanduser().absolute()
+    if not path.is_file():
+        raise InputError(f"There is no file {file}.{similar_path(path) or ' Check the path.'}")
+    spec = importlib.util.spec_from_file_location(f"user_model_{path.stem}", path)
+    assert spec and spec.loader
+    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))  # for the modules beside it
+    try:
+        with users_code(reference):
+            spec.loader.exec_module(code)
+        if not callable(function := getattr(code, name, None)):
+            own = [key for key, value in vars(code).items() if callable(value)]
+            raise InputError(f"{file} has no function '{name}'.{did_you_mean(name, own)}")
+        with users_code(reference):
+            made = function()
+    finally:
+        sys.path.remove(str(path.parent))
+    match made:
+        case (torch.nn.Module() as module, torch.Tensor() as example):
+            return Source(module.cpu(), (example.detach().cpu(),))
+        case (torch.nn.Module() as module, [*given]) if given and all(map(torch.is_tensor, given)):
+            return Source(module.cpu(), tuple(example.detach().cpu() for example in given))
+    raise InputError(
+        f"{reference} must return a module and a tuple of example tensors, as in: "
+        "return model, (torch.zeros(1, 3, 224, 224),)"
+    )
+
+
+@contextmanager
+def users_code(reference: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).name in reference]
+        where = f", line {own[-1].lineno}" if own else ""
+        raise InputError(
+            f"{reference}{where} raised {type(error).__name__}: {error}. Mend it there."
+        ) from error
+
+
+def _from_torchvision(name: str, pretrained: bool) -> Source:
+    with needs_extra("convert", "A torchvision model"):
+        from torchvision import models
+
+    if name not in (known := models.list_models(models)):
+        raise InputError(
+            f"torchvision has no classifier '{name}'.{did_you_mean(name, known)} "
+            "For any other model, write a function and name it as file.py:function."
+        )
+    weights = models.get_model_weights(name).DEFAULT
+    with _fetching(f"torchvision:{name}"):
+        module = models.get_model(name, weights=weights if pretrained else None)
+    steps = weights.transforms()
+    return image_source(
+        module,
+        weights.meta["categories"] if pretrained else (),
+        width=steps.crop_size[0],
+        height=steps.crop_size[0],
+        shorter_side=max(steps.resize_size[0], steps.crop_size[0]),
+        filter=steps.interpolation.value,
+        mean=steps.mean,
+        std=steps.std,
+    )
+
+
+def _from_timm(name: str, pretrained: bool) -> Source:
+    with needs_extra("convert", "A timm model"):
+        import timm
+
+    if ":" not in name and not timm.is_model(name):
+        raise InputError(f"timm has no model '{name}'.{did_you_mean(name, timm.list_models())}")
+    with _fetching(f"timm:{name}"):
+        module = timm.create_model(name, pretrained=pretrained, exportable=True)
+    config = timm.data.resolve_model_data_config(module)
+    channels, height, width = config["input_size"]
+    if channels != 3:
+        return Source(module, (torch.randn(1, channels, height, width),))
+    subset = timm.data.infer_imagenet_subset(module) if pretrained else None
+    names = timm.data.ImageNetInfo(subset).label_descriptions() if subset else ()
+    shorter_side = math.floor(max(height, width) / min(config["crop_pct"], 1))
+    return image_source(
+        module,
+        names,
+        width=width,
+        height=height,
+        shorter_side=None if config["crop_mode"] == "squash" else shorter_side,
+        filter=config["interpolation"],
+        mean=config["mean"],
+        std=config["std"],
+    )
+
+
+@contextmanager
+def _fetching(reference: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, ModuleNotFoundError):
+        raise
+    except Exception as error:  # the hub, its HTTP client and each library have their own kinds
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        raise InputError(
+            f"Cannot load the model {reference} ({cause}). Check its name and the network. "
+            "To try an architecture without its weights, pass --random-weights."
+        ) from error

@@ -1,0 +1,49 @@
+"""Exports that notebooks, benchmarks and tests share."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from filelock import FileLock
+
+from cookbook.core.bundle import AnyBundle, NetworkBundle
+from cookbook.core.digests import short_digest
+from cookbook.core.errors import InputError
+from cookbook.core.locations import cache_folder
+from cookbook.recipes.build import cached_bundle
+from cookbook.recipes.exporting import export_network
+from cookbook.recipes.networks import Loading, Prepared, prepare
+from cookbook.recipes.retargeting import on_runtime
+from cookbook.recipes.snapshots import is_photo_search, snapshot_for
+from cookbook.recipes.targets import Target, fresh_log
+from cookbook.recipes.towers import converter_versions
+
+RANDOM = " (random)"  # after a model's name, in a notebook's parameter
+
+
+def named_network(model: str) -> Prepared:
+    loading = Loading(random_weights=model.endswith(RANDOM))
+    return prepare(model.removesuffix(RANDOM), loading, fresh_log(model))
+
+
+def exporter(model: str) -> Callable[[Target], AnyBundle]:
+    """For photo search and single networks alike. The model is loaded once."""
+    if model.endswith(RANDOM) or not is_photo_search(model):
+        return partial(cached_export, named_network(model))
+    return lambda target: cached_bundle(on_runtime(snapshot_for(model), target.attempts()))
+
+
+def cached_export(network: Prepared, target: Target) -> NetworkBundle:
+    """Known by the weights, and by torch's outputs, which show a change to the model's code."""
+    results = network.run(network.probes[:1])[0].values()
+    outputs = [hashlib.sha256(values.tobytes()).hexdigest() for values in results]
+    recipe = network.preprocessing and network.preprocessing.hashed()
+    tools = converter_versions(target.attempts()[0])
+    key = [tools, network.model.hashed(), repr(network.inputs), recipe, outputs, repr(target)]
+    folder = cache_folder() / "exports" / short_digest(key)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        with suppress(InputError):
+            return NetworkBundle.open(folder)
+        return export_network(network, target.attempts(), folder, fresh_log(key)).bundle

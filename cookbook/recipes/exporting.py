@@ -1,0 +1,100 @@
+"""From a model to a bundle for one runtime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cookbook.core.bundle import (
+    LABELS,
+    NCNN_CONFIG,
+    PROBES,
+    NetworkBundle,
+    check_replaceable,
+    writing_bundle,
+)
+from cookbook.core.errors import InputError
+from cookbook.core.network_snapshot import NetworkSnapshot
+from cookbook.core.progress import announce
+from cookbook.core.snapshot import Tower
+from cookbook.core.versions import with_versions
+from cookbook.export.converting import convert
+from cookbook.export.ncnn_config import ncnn_config
+from cookbook.measure.agreement import Agreement
+from cookbook.recipes.networks import Loading, Prepared, prepare
+from cookbook.recipes.targets import first_that_works, fresh_log
+from cookbook.runtimes.graphs import network_graph
+from cookbook.runtimes.parts import write_network_probes
+
+_CHECK_PHOTOS = 4
+
+
+@dataclass(frozen=True)
+class Exported:
+    bundle: NetworkBundle
+    agreement: Agreement
+    samples: int
+
+
+def export_network(
+    network: Prepared,
+    attempts: Sequence[Tower],
+    out: Path,
+    log: Path,
+    *,
+    threads: int = 1,
+    photos: str = "",
+) -> Exported:
+    check_replaceable(out)
+    return first_that_works(
+        lambda tower: _export(network, tower, out, log, threads, photos), attempts
+    )
+
+
+def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
+    check_replaceable(out)
+    log = fresh_log(str(out))
+    model, seed = snapshot.model, snapshot.model.random_seed
+    loading = Loading(
+        random_weights=seed is not None,
+        seed=seed or 0,
+        picture=dict(snapshot.preprocessing or {}),
+        clamp_variances="fold-batchnorm" in (snapshot.graph.rewrites or ()),
+    )
+    network = prepare(model.source, loading, log)
+    for key in ("weights_digest", "architecture"):
+        if (found := getattr(network.model, key)) != getattr(model, key):
+            raise InputError(
+                f"{model.source} is no longer the model that the snapshot records. If the change "
+                f"is meant, set model.{key} to {found}, or export it again."
+            )
+    return export_network(network, [snapshot.graph], out, log, threads=snapshot.threads).bundle
+
+
+def _export(
+    network: Prepared, settings: Tower, out: Path, log: Path, threads: int, photos: str
+) -> Exported:
+    snapshot = NetworkSnapshot(
+        format=2,
+        name=Path(network.model.source).name
+        + " (random)" * (network.model.random_seed is not None),
+        model=network.model,
+        inputs=network.inputs,
+        outputs=network.outputs,
+        preprocessing=network.preprocessing,
+        graph=settings,
+        threads=threads,
+    )
+    snapshot, samples = with_versions(snapshot), list(network.probes)
+    samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
+    with writing_bundle(out, snapshot) as draft:
+        graph = network_graph(snapshot, draft)
+        announce(f"Exporting {snapshot.name} to {graph.label}")
+        agreement = convert(network.module, samples, graph, log)
+        write_network_probes(draft / PROBES, network.probes, network.run(network.probes))
+        if network.labels:
+            lines = "".join(f"{' '.join(label.split())}\n" for label in network.labels)
+            (draft / LABELS).write_text(lines, encoding="utf-8")
+        if settings.runtime == "ncnn":
+            config = ncnn_config(snapshot, graph, has_labels=bool(network.labels))
+            (draft / NCNN_CONFIG).write_text(config, encoding="utf-8")
+    return Exported(NetworkBundle.open(out), agreement, len(samples))

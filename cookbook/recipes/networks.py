@@ -1,0 +1,218 @@
+"""A user's network, made ready for export: its signature, and inputs to check exports on."""
+
+import inspect
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from cookbook.core.errors import InputError
+from cookbook.core.network_snapshot import Network, Tensor
+from cookbook.core.quiet import quietly
+from cookbook.core.snapshot import Preprocessing
+from cookbook.inputs.photos import load_photo, to_tensor
+from cookbook.models.source import (
+    Source,
+    describe_network,
+    negative_variances,
+    preprocessing,
+    settle_batch_norms,
+)
+from cookbook.models.torch_runner import Flattened, TorchRunner
+from cookbook.models.zoo import is_function, load_source, users_code
+from cookbook.recipes.demo import calibration_sample, check_sample
+from cookbook.runtimes.probes import probe_pictures
+from cookbook.runtimes.runner import Arrays, TensorSpec
+
+_SETTLING_PHOTOS = 16
+_DTYPES = ("float32", "int64", "int32", "bool")
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How to get a network, beyond its name."""
+
+    random_weights: bool = False
+    seed: int = 0
+    picture: dict[str, Any] = field(default_factory=dict)  # preprocessing, from flags
+    clamp_variances: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    module: torch.nn.Module
+    model: Network
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    preprocessing: Preprocessing | None
+    labels: tuple[str, ...]
+    probes: list[Arrays]  # these go into a bundle, so they are nobody's photos
+
+    def sample(self, size: int, photos: str = "") -> list[Arrays]:
+        """Real photos, the demo's or a folder's. A network that takes none has only its probes."""
+        if not (recipe := self.preprocessing):
+            return self.probes
+        paths, name = check_sample(size, recipe, photos).photos, self.inputs[0].name
+        tensors = (to_tensor(load_photo(path, recipe).pixels, recipe) for path in paths)
+        return [{**self.probes[0], name: tensor} for tensor in tensors]
+
+    def run(self, samples: list[Arrays]) -> list[Arrays]:
+        specs = {t.name: TensorSpec(t.shape, np.dtype(t.dtype)) for t in self.inputs}
+        runner, names = TorchRunner(self.module, specs), [tensor.name for tensor in self.outputs]
+        return [dict(zip(names, runner.run(sample).values(), strict=True)) for sample in samples]
+
+
+def prepare(reference: str, loading: Loading, log: Path) -> Prepared:
+    if loading.random_weights and is_function(reference):
+        raise InputError("A function makes its own weights. Leave --random-weights out.")
+    with quietly(log):
+        source = load_source(reference, pretrained=not loading.random_weights, seed=loading.seed)
+    source = _with_picture(source, loading.picture)
+    module, recipe = source.module, source.preprocessing
+    if loading.random_weights and recipe:
+        photos = calibration_sample(_SETTLING_PHOTOS).photos
+        batch = [to_tensor(load_photo(photo, recipe).pixels, recipe) for photo in photos]
+        settle_batch_norms(module, torch.from_numpy(np.concatenate(batch)))
+    for name, variance in negative_variances(module).items():
+        if not loading.clamp_variances:
+            raise InputError(
+                f"The batch norm '{name}' has a negative variance, which folding can turn into "
+                "NaN. Pass --rewrite fold-batchnorm, which raises it to zero."
+            )
+        variance.clamp_(min=0)
+
+    example = dict(zip(_input_names(source), (x.numpy() for x in _usable(source)), strict=True))
+    if recipe:
+        first = next(iter(example))
+        probes: list[Arrays] = [
+            example | {first: to_tensor(pixels, recipe)} for pixels in probe_pictures(recipe)
+        ]
+    else:
+        probes = [example]
+    runner = TorchRunner(module, {n: TensorSpec(a.shape, a.dtype) for n, a in example.items()})
+    with users_code(reference), quietly(log):
+        outputs = runner.run(probes[0])
+    if not recipe:
+        probes += _varied(example, runner, outputs)
+    _check_outputs(outputs, runner.run(probes[0]))
+    names = [f"{name}_out" if name in example else name for name in map(_plain, outputs)]
+    return Prepared(
+        Flattened(module).eval(),
+        describe_network(reference, module, loading.seed if loading.random_weights else None),
+        _tensors(example),
+        _tensors(dict(zip(names, outputs.values(), strict=True))),
+        recipe,
+        source.labels,
+        probes,
+    )
+
+
+def _with_picture(source: Source, flags: dict[str, Any]) -> Source:
+    if not flags:
+        return source
+    shape, given = source.examples[0].shape, dict(flags)
+    if len(shape) != 4 or tuple(shape[:2]) != (1, 3):
+        raise InputError(
+            f"Preprocessing needs a first input of (1, 3, height, width), not {tuple(shape)}. "
+            "Leave those flags out."
+        )
+    try:
+        if known := source.preprocessing:
+            if "width" in given and known.shorter_side:  # the crop keeps its share
+                given.setdefault("shorter_side", known.shorter_side * given["width"] // known.width)
+            recipe = known.changed(
+                **given | ({"resize": "crop"} if given.get("shorter_side") else {})
+            )
+        elif "mean" in given and "std" in given:
+            recipe = preprocessing(
+                **{"height": shape[2], "width": shape[3], "filter": "bilinear"} | given
+            )
+        else:
+            raise InputError("This model brings no preprocessing, so give both --mean and --std.")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "preprocessing"
+        raise InputError(f"Correct the {where}: {problem['msg']}.") from error
+    examples = (torch.zeros(1, 3, recipe.height, recipe.width), *source.examples[1:])
+    return replace(source, examples=examples, preprocessing=recipe)
+
+
+def _usable(source: Source) -> tuple[torch.Tensor, ...]:
+    for example in source.examples:
+        if str(example.dtype).removeprefix("torch.") not in _DTYPES or not example.numel():
+            raise InputError(
+                f"An example is {example.dtype} of the shape {tuple(example.shape)}. "
+                f"Inputs must not be empty, and must be one of: {', '.join(_DTYPES)}."
+            )
+    return source.examples
+
+
+def _input_names(source: Source) -> list[str]:
+    count, parameters = len(source.examples), inspect.signature(source.module.forward).parameters
+    named = [name for name, p in parameters.items() if p.kind == p.POSITIONAL_OR_KEYWORD]
+    names = list(source.input_names or named)[:count]
+    return names if len(names) == count else [f"input_{at}" for at in range(count)]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
+def _varied(example: Arrays, runner: TorchRunner, outputs: Arrays) -> list[Arrays]:
+    """Other inputs of the same kind. An export that recorded one branch, or a constant, fails them.
+
+    Integers are only shuffled, as they may be indices. What torch itself cannot take is left out.
+    """
+    random, found = np.random.default_rng(0), []
+    for offset in (0.0, 1.0, -1.0):
+        varied = {}
+        for name, values in example.items():
+            if values.dtype.kind == "f":
+                spread = float(values.std()) or 1.0
+                noise = spread * (random.standard_normal(values.shape) + offset)
+                varied[name] = np.asarray(values.mean() + noise, np.float32)
+            else:
+                varied[name] = random.permutation(values.ravel()).reshape(values.shape)
+        with suppress(Exception):
+            results = runner.run(varied)
+            same_shapes = [a.shape for a in results.values()] == [a.shape for a in outputs.values()]
+            if all(np.isfinite(values).all() for values in results.values()):
+                found.append((varied, same_shapes))
+    if not all(same for _, same in found):
+        raise InputError(
+            "The shape of an output depends on the input's values, and a static graph cannot do "
+            "that. Export the model up to that step, such as before thresholding or NMS."
+        )
+    return [varied for varied, _ in found]
+
+
+def _check_outputs(outputs: Arrays, again: Arrays) -> None:
+    if not outputs:
+        raise InputError("The model returns no tensor. Make it return one.")
+    for name, values in outputs.items():
+        if values.dtype.name not in _DTYPES or not values.size:
+            raise InputError(
+                f"The output '{name}' is {values.dtype} of the shape {values.shape}. "
+                f"Outputs must not be empty, and must be one of: {', '.join(_DTYPES)}."
+            )
+        if np.isnan(values).any():
+            raise InputError(
+                f"torch itself gives NaN for '{name}'. Check the weights and examples."
+            )
+        if not np.allclose(values, again[name]):
+            raise InputError(
+                f"torch gives another '{name}' each time, so no export can be checked. "
+                "Take the randomness or the state out of the model's forward."
+            )
+
+
+def _tensors(arrays: Arrays) -> tuple[Tensor, ...]:
+    return tuple(
+        Tensor.model_validate({"name": name, "shape": values.shape, "dtype": values.dtype.name})
+        for name, values in arrays.items()
+    )

@@ -1,0 +1,74 @@
+"""MNN on the CPU. Never import MNN.tools: that runs pip, and reports the machine's id."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cookbook.core.errors import InputError
+from cookbook.core.quiet import quietly
+from cookbook.core.snapshot import Tower
+from cookbook.runtimes.runner import Arrays, Specs, as_int32, checked_inputs, shaped_output
+
+with quietly():
+    import MNN
+
+
+def host_tensor(array: NDArray[Any]) -> Any:
+    kind = MNN.Halide_Type_Float if array.dtype.kind == "f" else MNN.Halide_Type_Int
+    return MNN.Tensor(array.shape, kind, array, MNN.Tensor_DimensionType_Caffe)
+
+
+def read_tensor(tensor: Any, *, is_float: bool) -> NDArray[Any]:
+    """Through a plain tensor, because the session's own may have its channels packed by four."""
+    kind = MNN.Halide_Type_Float if is_float else MNN.Halide_Type_Int
+    host = MNN.Tensor(tensor.getShape(), kind, MNN.Tensor_DimensionType_Caffe)
+    tensor.copyToHostTensor(host)
+    return np.array(host.getNumpyData()).reshape(tensor.getShape())
+
+
+class MnnRunner:
+    def __init__(
+        self, file: Path, inputs: Specs, outputs: Specs, settings: Tower, *, threads: int
+    ) -> None:
+        self.inputs, self._outputs = inputs, outputs
+        self._turns = threading.Lock()
+        precision = "high" if settings.precision == "float32" else "low"
+        try:
+            with quietly() as printed:
+                self.interpreter = MNN.Interpreter(str(file))
+                self.session = self.interpreter.createSession(
+                    {"backend": "CPU", "precision": precision, "numThread": threads}
+                )
+                self._sinks = self.interpreter.getSessionInputAll(self.session)
+                self._sources = self.interpreter.getSessionOutputAll(self.session)
+        except Exception as error:  # it raises nothing more specific
+            raise InputError(
+                f"MNN cannot load {file} ({printed.last_lines() or error}). Export it again."
+            ) from error
+        # MNN copies as many bytes as its own tensor has, whatever it is given.
+        for name, sink in self._sinks.items():
+            if name not in inputs or tuple(sink.getShape()) != inputs[name].shape:
+                raise InputError(f"{file} takes '{name}' as {sink.getShape()}. Export it again.")
+        if lacking := set(outputs) - set(self._sources):
+            raise InputError(f"{file} has no output '{min(lacking)}'. Export it again.")
+
+    def run(self, arrays: Arrays) -> Arrays:
+        with self._turns:
+            self.feed(arrays)
+            if status := self.interpreter.runSession(self.session):
+                raise InputError(f"MNN could not run the graph (code {status}). Export it again.")
+            return {
+                name: shaped_output(
+                    name, spec, read_tensor(self._sources[name], is_float=spec.dtype.kind == "f")
+                )
+                for name, spec in self._outputs.items()
+            }
+
+    def feed(self, arrays: Arrays) -> None:
+        for name, array in checked_inputs(self.inputs, arrays).items():
+            if name in self._sinks:  # the converter drops an input that nothing reads
+                alive = as_int32(name, array)
+                self._sinks[name].copyFrom(host_tensor(alive))

@@ -1,0 +1,142 @@
+"""Small networks, each a `file.py:function` model. Several are traps for one converter."""
+
+import torch
+from torch import nn
+
+
+def _settled(module, *examples):
+    for norm in module.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.running_mean.normal_(0, 0.2)
+            norm.running_var.uniform_(0.5, 1.5)
+    return module, examples
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU())
+        self.early = nn.Conv2d(8, 8, 3, padding=1)
+        self.middle = nn.Conv2d(8, 8, 3, padding=1)
+        self.shortcut = nn.Conv2d(8, 8, 1)
+        self.late = nn.Conv2d(8, 16, 3, stride=2)
+        self.head = nn.Linear(16, 5)
+
+    def forward(self, pixels):
+        x = self.early(self.stem(pixels)).relu()
+        x = (self.middle(x).relu() + self.shortcut(x)).relu()
+        return self.head(self.late(x).relu().mean((2, 3)))
+
+
+def residual():
+    return _settled(Residual(), torch.randn(1, 3, 24, 24))
+
+
+def damaged():
+    module, examples = residual()
+    module.middle.weight.data[3, 2, 1, 1] += 2
+    return module, examples
+
+
+class Many(nn.Module):
+    """Several inputs, of which one is integer, and outputs with 1, 3 and 5 channels."""
+
+    def __init__(self):
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(1, channels, 3) for channels in (1, 3, 5))
+        self.table = nn.Embedding(20, 6)
+        self.mix = nn.Linear(6, 4)
+
+    def forward(self, picture, tokens, gains):
+        maps = [conv(picture) for conv in self.convs]
+        return {"maps": maps, "text": self.mix(self.table(tokens)), "gains": gains * 2}
+
+
+def many():
+    return Many(), (torch.randn(1, 1, 7, 9), torch.randint(20, (1, 5)), torch.randn(2, 3))
+
+
+class Function(nn.Module):
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.layers)
+
+
+def sequential():
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()), (torch.randn(1, 3, 8, 8),)
+
+
+def conv3d():
+    return nn.Conv3d(3, 4, 3), (torch.randn(1, 3, 5, 7, 7),)
+
+
+def depthwise_conv3d():
+    return nn.Conv3d(4, 4, 3, groups=4), (torch.randn(1, 4, 5, 7, 7),)
+
+
+def permute_5d():
+    return Function(lambda x: x.permute(0, 2, 3, 4, 1).softmax(-1)), (torch.randn(1, 4, 4, 4, 4),)
+
+
+def temporal_shift():
+    def shift(x, conv):
+        frames = x.view(1, 4, 8, 6, 6)
+        moved = torch.zeros_like(frames)
+        moved[:, :-1, :2], moved[:, 1:, 2:4] = frames[:, 1:, :2], frames[:, :-1, 2:4]
+        moved[:, :, 4:] = frames[:, :, 4:]
+        return conv(moved.view(4, 8, 6, 6))
+
+    return Function(shift, nn.Conv2d(8, 4, 1)), (torch.randn(4, 8, 6, 6),)
+
+
+def cumprod():
+    return Function(lambda x: torch.cumprod(x, 1)), (torch.randn(1, 4),)
+
+
+def is_nan():
+    return Function(lambda x: torch.where(x.isnan(), 0, x)), (torch.randn(1, 4),)
+
+
+def branching():
+    return Function(lambda x: x * 2 if x.sum() > 0 else -x), (torch.ones(1, 4),)
+
+
+def decomposed():
+    def block(x, first, second):
+        x = first(x)
+        centred = x - x.mean(-1, keepdim=True)
+        x = centred / torch.sqrt(centred.pow(2).mean(-1, keepdim=True) + 1e-5)
+        x = second(x * 0.5 * (1 + torch.erf(x / 2**0.5)))
+        return x.view(1, 2, 3, 2, 4).permute(0, 1, 3, 2, 4).reshape(1, 6, 8)
+
+    return Function(block, nn.Linear(8, 8), nn.Linear(8, 8)), (torch.randn(1, 6, 8),)
+
+
+def standard_block():
+    layers = nn.Linear(8, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 8)
+    return nn.Sequential(*layers), (torch.randn(1, 6, 8),)
+
+
+def negative_variance():
+    module, examples = residual()
+    module.stem[1].running_var[2] = -1e-3
+    return module, examples
+
+
+def noisy():
+    return Function(lambda x: x + torch.rand_like(x)), (torch.ones(1, 4),)
+
+
+def float64():
+    return nn.Identity(), (torch.ones(1, 4, dtype=torch.float64),)
+
+
+def no_examples():
+    return nn.Identity()
+
+
+def broken():
+    raise KeyError("weights")
