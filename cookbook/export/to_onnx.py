@@ -85,7 +85,7 @@ def _name_nodes(graph: onnx.GraphProto) -> None:
     """Name each node `module:Operator`, so that a plan outlives the exporter's numbering."""
     taken: Counter[str] = Counter()
     for node in graph.node:
-        module = re.sub(r"^(tower\.)+", "", _module_of(node))
+        module = re.sub(r"^(tower(\.|$))+", "", _module_of(node))
         name = f"{module}:{node.op_type}"
         taken[name] += 1
         node.name = name if taken[name] == 1 else f"{module}#{taken[name]}:{node.op_type}"

@@ -83,7 +83,10 @@ def compare_parts(
         if layers and not drifting:
             at = max(range(len(each)), key=lambda at: each[at].relative_error)
             drifting = isolated(locate_drift, reference.graph, part.graph, theirs[at], ours[at])
-    return Comparison(outputs, count, tolerance, drifting)
+    comparison = Comparison(outputs, count, tolerance, drifting)
+    # Before an integer output, nothing clears a layer that was merely fused away.
+    is_hearsay = comparison.ok and drifting and drifting.is_finite and not drifting.partner
+    return replace(comparison, drifting=None) if is_hearsay else comparison
 
 
 def _check_comparable(reference: Part, part: Part) -> None:

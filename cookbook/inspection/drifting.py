@@ -57,13 +57,19 @@ def first_drifting(
     for at in _unpaired_to_the_end(layers, paired):
         if found := _blame(layers[at], layers, rivals):
             return found
-    return None
+    # A layer that does nothing pairs with the one before it, so only the reference shows the gap.
+    lacking = (_drifting(rival, reference) for rival in rivals if _is_measurable(rival))
+    return next(lacking, None)
+
+
+def _drifting(layer: Layer, layers: list[Layer]) -> Drifting:
+    after = layers[layer.sources[0]].name if layer.sources else None
+    return Drifting(layer.name, layer.operator, after)
 
 
 def _blame(layer: Layer, layers: list[Layer], rivals: list[Layer]) -> Drifting | None:
     """None for a layer that has nothing of its size among the reference's unpaired ones."""
-    after = layers[layer.sources[0]].name if layer.sources else None
-    found = Drifting(layer.name, layer.operator, after)
+    found = _drifting(layer, layers)
     if np.isnan(layer.values).any() or np.isposinf(layer.values).any():
         return replace(found, is_finite=False)
     alike = [r for r in rivals if r.values.size == layer.values.size and _is_measurable(r)]

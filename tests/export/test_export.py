@@ -86,7 +86,9 @@ def test_what_a_converter_cannot_do_is_named(failure, name, to, operator):
 
 def test_wrong_numbers_are_caught_and_located_without_any_warning(failure, monkeypatch):
     monkeypatch.setattr("cookbook.export.to_ncnn._refuse_unconverted", lambda *_: None)
-    assert re.search("disagrees with torch.*Layer .*Permute", failure("permute_5d", "ncnn"))
+    assert re.search(
+        "disagrees with torch.*Softmax.*after :Transpose", failure("permute_5d", "ncnn")
+    )
 
 
 def test_a_runtime_that_crashes_costs_only_the_export(failure, monkeypatch):

@@ -1,8 +1,10 @@
 """Libraries as releases wrote them, each with its bundle and snapshot. Never regenerate one.
 
-The model has random weights. The photos were `write_photos(folder, 3)`, recorded under /photos.
+The models have random weights, and format 2's gazetteer is made up. The photos were those of
+`write_photos`, recorded under /photos.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,8 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from cookbook.core.bundle import NetworkBundle
 from cookbook.core.digests import file_digest
+from cookbook.core.snapshot import IDENTITIES
+from cookbook.core.snapshot_file import load_any_snapshot
 from cookbook.library.folder import reading_library
+from cookbook.measure.agreement import TOLERANCES, measure_agreement
+from cookbook.runtimes.parts import network_part
 
 from helpers import write_photo, write_photos
 
@@ -71,3 +78,32 @@ def test_format_1_keeps_its_dates_and_learns_the_rest_without_embedding(
     assert search("Bo")["hits"][0]["why"] == ["with Bo"]
     cli("index", photo.parent, "--bundle", tiny_bundle.folder)
     assert search("Arezzo")["hits"][0]["why"] == ["near Arezzo"]
+
+
+FORMAT_2 = Path(__file__).parent / "2"
+
+
+def test_the_format_2_library_opens_whole(cli, library, search, tmp_path):
+    shutil.copytree(FORMAT_2 / "library", library)
+    first, second = cli.json("status", "--files")["photos"]
+    assert (first["path"], second["path"]) == ("/photos/0.jpg", "/photos/1.jpg")
+    assert (first["place"], first["people"]) == ("Sampleton, Examplia", ["Bo"])
+    assert cli.json("diff", library, library / "snapshot.json")["changes"] == []
+
+    write_photo(tmp_path / "in" / "new.jpg", 5, "2023:06:07 12:00:00", (10, 20), ["Bo"])
+    assert cli.json("index", tmp_path / "in")["embedded"] == 1
+    (hit,) = search("a cat with Bo in Sampleton on my birthday")["hits"]
+    assert hit["why"][1:] == ["taken 7 June 2023", "near Sampleton", "with Bo"]
+
+
+@pytest.mark.parametrize("name", ["onnx", "ncnn", "mnn", "tflite"])
+def test_a_format_2_network_still_gives_torchs_outputs(name):
+    part = network_part(NetworkBundle.open(FORMAT_2 / name))
+    found = list(map(part.graph.open(1).run, part.probes))
+    assert measure_agreement(part.expected, found).within(TOLERANCES["float32"])
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.rglob("snapshot.json")))
+def test_each_stored_snapshot_keeps_its_identities(path):
+    written = json.loads(path.read_text())
+    assert load_any_snapshot(path).identities() == {name: written[name] for name in IDENTITIES}
