@@ -11,15 +11,17 @@ from cookbook.recipes.bundles import resolve_any_bundle
 from cookbook.recipes.targets import Target
 from cookbook.runtimes.parts import Part, parts_of
 
-DEFAULT_MODEL = "torchvision:mobilenet_v3_small (random)"
+_DEFAULT_MODEL = "torchvision:mobilenet_v3_small"
 
 
-def gather(references: Sequence[str]) -> tuple[list[tuple[str, Part]], list[dict[str, str]]]:
+def gather(
+    references: Sequence[str], *, random_weights: bool
+) -> tuple[list[tuple[str, Part]], list[dict[str, str]]]:
     """The parts with their models' names, and the exports that failed, with their reasons."""
     parts, failures = [], []
     names: dict[str, str] = {}  # one for each set of weights, however its bundles were made
-    for reference in references:
-        for runtime, bundle in _bundles(reference):
+    for reference in references or [_DEFAULT_MODEL]:
+        for runtime, bundle in _bundles(reference, random_weights or not references):
             if isinstance(bundle, CheckError):
                 failures.append({"model": reference, "runtime": runtime, "reason": str(bundle)})
                 continue
@@ -29,14 +31,14 @@ def gather(references: Sequence[str]) -> tuple[list[tuple[str, Part]], list[dict
     return parts, failures
 
 
-def _bundles(model: str) -> Iterator[tuple[str, AnyBundle | CheckError]]:
+def _bundles(model: str, random_weights: bool) -> Iterator[tuple[str, AnyBundle | CheckError]]:
     if (Path(model).expanduser() / MANIFEST).is_file():
         yield "", resolve_any_bundle(model)
         return
     with needs_extra("convert", "Timing a model that is no bundle"):
-        from cookbook.recipes.cached_exports import exporter
+        from cookbook.recipes.cached_exports import RANDOM, exporter
 
-        export = exporter(model)
+        export = exporter(model + RANDOM * random_weights)
         for target in (*map(Target, TARGETS), Target("onnx", dynamic=True)):
             label = target.to + ", dynamic shapes" * target.dynamic
             try:

@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="for runtimes: bundles, or models to export (default: MobileNetV3-Small)",
     )
+    parser.add_argument("--random-weights", action="store_true", help="as for export")
     parser.add_argument("--max-mb", type=amount, metavar="MB", help="a budget for peak memory")
     parser.add_argument("--max-ms", type=amount, metavar="MS", help="a budget for p95 latency")
     parser.add_argument("--bundle", default="photo-search", help="default: %(default)s")
@@ -79,10 +80,10 @@ def _photo_search(arguments: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def _runtimes(arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    from cookbook.bench.contenders import DEFAULT_MODEL, gather
+    from cookbook.bench.contenders import gather
     from cookbook.bench.runtimes import bench_parts, recommend, thread_sweep
 
-    parts, failures = gather(arguments.models or [DEFAULT_MODEL])
+    parts, failures = gather(arguments.models, random_weights=arguments.random_weights)
     rows = bench_parts(parts, thread_sweep(arguments.threads), small=arguments.small)
     choices = recommend(rows, arguments.max_mb, arguments.max_ms)
     return rows, {"recommended": choices, "failed": failures}

@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cookbook.core.digests import short_digest
-from cookbook.core.snapshot import Preprocessing, Recorded, Section, Sha256, Snapshot, Tower
+from cookbook.core.snapshot import Preprocessing, Recorded, Section, Snapshot, Tower, Trained
 
 
-class Network(Section):
-    source: str = Field(min_length=1)
-    weights_digest: Sha256  # of the tensors themselves, whichever file they came from
-    architecture: dict[str, str | int | float]
+class Network(Trained):
+    """Its digest is of the tensors themselves, whichever file they came from."""
+
     random_seed: int | None = None  # set where the weights are random
 
 
@@ -32,8 +31,7 @@ class NetworkSnapshot(Recorded):
 
     @property
     def space_id(self) -> str:
-        model = self.model
-        return short_digest({"weights": model.weights_digest, "architecture": model.architecture})
+        return self.model.space_id
 
     @property
     def feature_version(self) -> str:

@@ -45,11 +45,20 @@ class Section(BaseModel):
         return self.model_dump(mode="json", exclude=set(without), exclude_none=True)
 
 
-class Model(Section):
+class Trained(Section):
+    """What any model records: where it came from, and what it is."""
+
     source: str = Field(min_length=1)
-    revision: str | None = None
     weights_digest: Sha256
     architecture: dict[str, str | int | float]
+
+    @property
+    def space_id(self) -> str:
+        return short_digest({"weights": self.weights_digest, "architecture": self.architecture})
+
+
+class Model(Trained):
+    revision: str | None = None
     dimension: int = Field(ge=1)
     logit_scale: float
     logit_bias: float
@@ -155,6 +164,9 @@ class Tower(Section):
         return identity
 
 
+PLAIN_ONNX = Tower(runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, precision="float32")
+
+
 class Index(Section):
     structure: Literal["exact"] = "exact"
 
@@ -220,8 +232,7 @@ class Snapshot(Recorded):
     @property
     def space_id(self) -> str:
         """When this changes, no vector is comparable any more."""
-        model = self.model
-        return short_digest({"weights": model.weights_digest, "architecture": model.architecture})
+        return self.model.space_id
 
     @property
     def feature_version(self) -> str:
@@ -243,11 +254,7 @@ class Snapshot(Recorded):
 
     def with_plan(self, side: Side, plan: Quantization | None) -> Self:
         """Plans are for ONNX Runtime, so the tower moves there."""
-        tower = self.tower(side)
-        if tower.runtime != "onnxruntime":
-            tower = Tower(
-                runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, precision="float32"
-            )
+        tower = self.tower(side) if self.tower(side).runtime == "onnxruntime" else PLAIN_ONNX
         tower = tower.changed(precision="int8" if plan else "float32", quantization=plan)
         return self.changed(**{f"{side}_tower": tower})
 

@@ -13,8 +13,9 @@ import torch
 
 from cookbook.core.errors import CheckError, InputError, needs_extra
 from cookbook.core.isolation import CrashError, isolated
+from cookbook.core.progress import announce
 from cookbook.core.quiet import add_to_log, quietly
-from cookbook.core.snapshot import DEFAULT_OPSET
+from cookbook.core.snapshot import PLAIN_ONNX
 from cookbook.export import to_onnx
 from cookbook.export.graph_file import save_graph
 from cookbook.export.to_mnn import export_mnn, keep_gelu_exact
@@ -31,8 +32,8 @@ _OPERATOR = re.compile(r"\b(?:aten|prims?|torchvision|tfl?|stablehlo|vhlo)(?:::|
 def convert(
     module: torch.nn.Module, samples: Sequence[Arrays], graph: Graph, log: Path
 ) -> Agreement:
-    """Write `graph`, and run it on all `samples` in another process, on the CPU."""
-    runtime, graph = graph.settings.runtime, graph.on_cpu()
+    """Write `graph`, and run it on all `samples` in another process."""
+    runtime, graph = graph.settings.runtime, _as_checked_here(graph)
     expected = [TorchRunner(module, graph.inputs).run(sample) for sample in samples]
     try:
         _write(module, samples[0], graph, log)
@@ -44,6 +45,18 @@ def convert(
         said = str(error).rstrip(". ")
         raise CheckError(f"The export to {runtime} failed: {said}. The log is {log}") from error
     return agreement
+
+
+def _as_checked_here(graph: Graph) -> Graph:
+    """A host need not have the device's GPU."""
+    if graph.settings.backend == "vulkan":
+        graph.runner_class()
+        from cookbook.runtimes.ncnn_runtime import vulkan_device
+
+        if not vulkan_device():
+            announce("There is no Vulkan device here, so the export is checked on the CPU.")
+            return graph.on_cpu()
+    return graph
 
 
 def _write(module: torch.nn.Module, example: Arrays, graph: Graph, log: Path) -> None:
@@ -93,9 +106,7 @@ def _failing(log: Path) -> Iterator[None]:
             causes.append(causes[-1].__cause__)
         texts = [re.sub(r"\x1b\[\d+m", "", str(cause)) for cause in reversed(causes)]
         operators = list(dict.fromkeys(_OPERATOR.findall(" ".join(texts))))[:3]
-        first_line = next((line for line in texts[0].splitlines() if line.strip()), "").strip(": ")[
-            :300
-        ]
+        first_line = texts[0].strip().partition("\n")[0].strip(": ")[:300]
         at = f" at {', '.join(operators)}" if operators else ""
         raise CheckError(f"the converter stopped{at}: {first_line}") from error
 
@@ -120,9 +131,6 @@ def _locate(
     log: Path,
 ) -> str:
     """Against a plain ONNX export, if that one agrees with torch."""
-    plain = graph.settings.changed(
-        runtime="onnxruntime", opset=DEFAULT_OPSET, precision="float32", rewrites=None, dynamic=None
-    )
     found, tolerance = _run(graph, samples, log), tolerance_for(graph.settings)
     wrong = [
         sample
@@ -134,7 +142,7 @@ def _locate(
     else:
         hint = ""
     with tempfile.TemporaryDirectory() as folder:
-        reference = replace(graph, path=Path(folder, "reference.onnx"), settings=plain)
+        reference = replace(graph, path=Path(folder, "reference.onnx"), settings=PLAIN_ONNX)
         try:
             _write(module, samples[0], reference, log)
             if not measure_agreement(expected, _run(reference, samples, log)).within(tolerance):

@@ -12,13 +12,12 @@ from safetensors import SafetensorError, safe_open
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import (
-    DEFAULT_OPSET,
+    PLAIN_ONNX,
     Model,
     Preprocessing,
     Side,
     Snapshot,
     Tokenization,
-    Tower,
 )
 from cookbook.models.checkpoint import Checkpoint
 
@@ -71,7 +70,6 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Snapshot:
     """A float32 snapshot in which every setting is the checkpoint's own."""
     model = describe_model(checkpoint)
     processor = load_processor(checkpoint)
-    tower = Tower(runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, precision="float32")
     positions = int(model.architecture["text.max_position_embeddings"])
     return Snapshot(
         format=2,
@@ -79,8 +77,8 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Snapshot:
         model=model,
         preprocessing=_describe_preprocessing(processor.image_processor),
         tokenizer=_describe_tokenizer(checkpoint, processor.tokenizer, positions),
-        image_tower=tower,
-        text_tower=tower,
+        image_tower=PLAIN_ONNX,
+        text_tower=PLAIN_ONNX,
     )
 
 

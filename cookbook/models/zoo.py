@@ -173,5 +173,6 @@ def _fetching(reference: str) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
         raise InputError(
             f"Cannot load the model {reference} ({cause}). Check its name and the network. "
-            "To try an architecture without its weights, pass --random-weights."
+            "To try the architecture alone, pass --random-weights, or in a notebook add "
+            "' (random)' to its name."
         ) from error

@@ -14,7 +14,9 @@ from cookbook.core.graph_files import TARGETS
 from cookbook.runtimes.parts import network_part
 from cookbook.runtimes.runner import TensorSpec, run_single
 
-from helpers import COOKBOOK, flip_byte, run
+from helpers import COOKBOOK, NETWORKS, flip_byte, run
+
+NO_DRIVER = dict.fromkeys(("VK_ICD_FILENAMES", "VK_DRIVER_FILES"), "/nowhere.json")
 
 
 @pytest.fixture(params=TARGETS)
@@ -131,10 +133,9 @@ def ncnn_search(tiny_snapshot, tmp_path_factory):
 
 def test_a_backend_that_is_not_there_is_an_error(cli, ncnn_search, tiny_bundle, photos):
     command = ["index", photos, "--backend", "vulkan", "--bundle"]
-    no_driver = dict.fromkeys(("VK_ICD_FILENAMES", "VK_DRIVER_FILES"), "/nowhere.json")
     assert (
         "no Vulkan device"
-        in run([*COOKBOOK, *command, ncnn_search], env=no_driver, expect=2).stderr
+        in run([*COOKBOOK, *command, ncnn_search], env=NO_DRIVER, expect=2).stderr
     )
     assert "Only ncnn" in cli.refuses(*command, tiny_bundle.folder)
 
@@ -148,6 +149,13 @@ def test_vulkan_gives_torchs_answers(exported, precision, error):
     for at in (0, 1, 0):
         given, expected = pair(part, at)
         np.testing.assert_allclose(run_single(runner, given), expected, atol=error)
+
+
+@pytest.mark.vulkan
+def test_an_export_for_vulkan_is_checked_there_or_says_otherwise(tmp_path):
+    command = [*COOKBOOK, "export", f"{NETWORKS}:many", "--to", "ncnn", "--backend", "vulkan"]
+    assert "on the CPU" not in run([*command, "--out", tmp_path / "a"]).stderr
+    assert "on the CPU" in run([*command, "--out", tmp_path / "b"], env=NO_DRIVER).stderr
 
 
 @pytest.mark.vulkan
