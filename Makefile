@@ -6,7 +6,8 @@ export DEMO_PHOTOS := $(value PHOTOS)
 export DEMO_QUERY := $(value QUERY)
 unexport PHOTOS QUERY
 
-ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++)
+ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v arm-none-eabi-gcc >/dev/null \
+	&& command -v qemu-system-arm >/dev/null && command -v aarch64-linux-gnu-g++)
 BROWSER_FOUND := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 VULKAN_FOUND := $(wildcard /usr/share/vulkan/icd.d/* /etc/vulkan/icd.d/*)
 LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
@@ -38,7 +39,8 @@ lint: env
 
 env: $(READY)
 
-$(READY): environment.yml constraints.txt pyproject.toml setup.py $(wildcard cookbook/vectors/kernels/*)
+$(READY): environment.yml constraints.txt pyproject.toml setup.py \
+		$(wildcard cookbook/vectors/kernels/* cookbook/micro/firmware/* cookbook/micro/host/*)
 	@sh scripts/setup-env.sh
 	@touch $@
 

@@ -1,5 +1,6 @@
 """What pyproject.toml cannot say: the C kernels, and the top-level folders that ship."""
 
+import platform
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -8,6 +9,19 @@ KERNELS = Path("cookbook/vectors/kernels")
 SHIPPED = {
     f"cookbook.shipped.{folder}": folder for folder in ("cpp", "data", "notebooks", "snapshots")
 }
+MICRO = Path("cookbook/micro")
+
+# A plain library, which the tflite-micro wheel's interpreter calls. Without C++, the rest installs.
+OPERATOR = Extension(
+    "cookbook.micro._operator",
+    sources=sorted(p.as_posix() for p in (*MICRO.glob("firmware/*.c*"), *MICRO.glob("host/*.cc"))),
+    depends=sorted(path.as_posix() for path in MICRO.glob("*/*.h")),
+    include_dirs=[f"{MICRO}/firmware", f"{MICRO}/host"],
+    define_macros=[("COOKBOOK_IN_WHEEL", None)],
+    extra_compile_args=["-O3", "-ffp-contract=off"],
+    py_limited_api=True,
+    optional=True,
+)
 
 setup(
     packages=[*find_packages(include=["cookbook*"]), *SHIPPED],
@@ -15,10 +29,12 @@ setup(
     include_package_data=False,
     package_data={
         "cookbook": ["py.typed"],
+        "cookbook.micro": ["firmware/*", "host/*"],
         "cookbook.vectors": ["*.pyi"],
         **{name: ["*.*", "results/*.json"] for name in SHIPPED},
     },
     ext_modules=[
+        *([OPERATOR] if (platform.system(), platform.machine()) == ("Linux", "x86_64") else []),
         Extension(
             "cookbook.vectors._scan",
             sources=sorted(path.as_posix() for path in KERNELS.glob("*.c")),
@@ -26,7 +42,7 @@ setup(
             # No fused multiply-add, so that a score has the same bits on x86 and Arm.
             extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
             py_limited_api=True,
-        )
+        ),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shutil
 from dataclasses import dataclass
 from functools import cache
@@ -184,3 +185,9 @@ def page():
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
         yield browser.new_page(viewport={"width": 1200, "height": 900})
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def micro_wheel():
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        pytest.skip("tflite-micro has wheels only for Linux on x86-64")

@@ -65,6 +65,20 @@ class Function(nn.Module):
         return self.function(x, *self.layers)
 
 
+class TwoSensors(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(6, 16), nn.Linear(4, 16)
+        self.head = nn.Sequential(nn.Hardswish(), nn.Linear(16, 8))
+
+    def forward(self, left, right):
+        return self.head(self.first(left) + self.second(right))
+
+
+def two_sensors():
+    return TwoSensors(), (torch.randn(1, 6), torch.randn(1, 4))
+
+
 def sequential():
     return nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()), (torch.randn(1, 3, 8, 8),)
 

@@ -172,3 +172,13 @@ def test_a_runtime_that_is_not_installed_names_its_extra(device, exported, to):
     folder = exported("residual", to).folder
     child = run([device / "cookbook", "compare", folder, folder], cwd=folder.parent, expect=2)
     assert f"'.[{to}]'" in child.stderr
+
+
+def test_the_wheel_has_the_operator_and_its_sources(micro_wheel, wheel, tmp_path):
+    scripts = install(tmp_path / "env", f"{wheel}[micro]", "--constraint", ROOT / "constraints.txt")
+    code = (
+        "import numpy; from cookbook.micro import firmware_files, hard_swish;"
+        "print(*hard_swish(numpy.array([-9, 9], 'i1'), 0.5, 0, 0.5, 0));"
+        "print((firmware_files.SOURCES / 'hardswish_op.cc').exists())"
+    )
+    assert run([scripts / "python", "-c", code], cwd=tmp_path).stdout.split() == ["0", "9", "True"]

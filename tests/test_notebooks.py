@@ -25,7 +25,9 @@ def test_shape(notebook):
 
 @pytest.mark.siglip
 @each_notebook
-def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path):
+def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path, request):
+    if "tflm" in notebook.name:
+        request.getfixturevalue("micro_wheel")
     (done,) = cli.json("run", notebook.name, "--small", "--check", "--out", tmp_path)["notebooks"]
     recorded = load_snapshot(done["snapshot"])
     assert recorded.data and recorded.results and recorded.tolerances and recorded.versions

@@ -14,6 +14,9 @@ def bare_call(graph: Graph, runner: Any, arrays: Arrays) -> Callable[[], object]
     runtime = graph.settings.runtime
     if runtime == "onnxruntime":
         return lambda: runner.session.run(None, arrays)
+    if runtime == "tflite-micro":
+        codes = runner.codes(arrays)
+        return lambda: runner.micro.run(codes)
     narrow = {n: a.astype(np.int32) if a.dtype == np.int64 else a.copy() for n, a in arrays.items()}
     return {"ncnn": _ncnn, "mnn": _mnn, "tflite": _tflite}[runtime](graph, runner, narrow)
 

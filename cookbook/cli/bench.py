@@ -1,4 +1,5 @@
 import argparse
+from importlib.util import find_spec
 from typing import Any
 
 from cookbook.cli.bench_runtimes import print_runtimes
@@ -6,8 +7,8 @@ from cookbook.cli.options import amount, positive, user_path
 from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, did_you_mean, needs_extra
 
-HELP = "Time indexing, search and the runtimes beside their peers, in one run."
-_NAMES = ("index", "search", "runtimes")
+HELP = "Time indexing, search, the runtimes and HardSwish beside their peers, in one run."
+_NAMES = ("index", "search", "runtimes", "hardswish")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     from cookbook.bench.machine import describe_machine
 
-    rows = [] if name == "runtimes" else _photo_search(arguments)
+    rows = _photo_search(arguments) if name in (None, "index", "search") else []
+    if name == "hardswish" or (not name and find_spec("tflite_micro")):  # it is for x86-64 Linux
+        with needs_extra("micro", "Timing HardSwish"):
+            from cookbook.bench.hardswish import bench_hardswish
+
+            rows += bench_hardswish(small=arguments.small)
     timed, extras = _runtimes(arguments) if name in (None, "runtimes") else ([], {})
     if arguments.json:
         say_json({"machine": describe_machine(), "rows": [*rows, *timed], **extras})

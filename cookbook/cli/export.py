@@ -2,12 +2,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from cookbook.cli.options import positive, user_path
+from cookbook.cli.options import add_picture, picture_flags, positive, user_path
 from cookbook.cli.output import say_json, say_table, warn
 from cookbook.core.errors import InputError, needs_extra
 
 HELP = "Convert a PyTorch model for a runtime, and check the result against torch."
-_PICTURE_FLAGS = ("mean", "std", "shorter_side", "filter")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,15 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("approximate-gelu", "fold-batchnorm", "fuse-layernorm"),
     )
 
-    picture = parser.add_argument_group("preprocessing, in place of the checkpoint's")
-    for name in ("--mean", "--std"):
-        picture.add_argument(name, type=float, nargs=3, metavar=("R", "G", "B"), help="of 0 to 1")
-    picture.add_argument("--size", type=positive, metavar="N", help="the input's width and height")
-    picture.add_argument(
-        "--shorter-side", type=positive, metavar="N", help="resize to this, and crop the centre"
-    )
-    picture.add_argument("--filter", choices=("nearest", "bilinear", "bicubic", "lanczos"))
-
+    add_picture(parser)
     parser.add_argument("--photos", type=user_path, metavar="DIR", help="check on some of these")
     parser.add_argument(
         "--random-weights", action="store_true", help="seeded ones, to try an architecture"
@@ -78,12 +69,6 @@ def run(arguments: argparse.Namespace) -> None:
         say_table(list(report.items()))
 
 
-def _picture(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: getattr(arguments, name) for name in _PICTURE_FLAGS}
-    flags |= dict.fromkeys(("width", "height"), arguments.size)
-    return {name: value for name, value in flags.items() if value is not None}
-
-
 def _network(arguments: argparse.Namespace, attempts: list[Any], out: Path) -> dict[str, Any]:
     from cookbook.recipes.exporting import export_network
     from cookbook.recipes.networks import Loading, prepare
@@ -91,7 +76,7 @@ def _network(arguments: argparse.Namespace, attempts: list[Any], out: Path) -> d
 
     loading = Loading(
         random_weights=arguments.random_weights,
-        picture=_picture(arguments),
+        picture=picture_flags(arguments),
         clamp_variances="fold-batchnorm" in arguments.rewrite,
     )
     log = fresh_log(str(out))
@@ -120,7 +105,12 @@ def _photo_search(arguments: argparse.Namespace, attempts: list[Any], out: Path)
     from cookbook.recipes.retargeting import on_runtime
     from cookbook.recipes.snapshots import snapshot_for
 
-    if _picture(arguments) or arguments.random_weights or arguments.photos or arguments.dynamic:
+    if (
+        picture_flags(arguments)
+        or arguments.random_weights
+        or arguments.photos
+        or arguments.dynamic
+    ):
         raise InputError(
             "Photo search takes its preprocessing, shapes and weights from its snapshot. "
             "Leave those flags out, and edit a copy of the snapshot instead."

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from cookbook.core.locations import default_library
 
@@ -60,3 +61,20 @@ def add_record(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=user_path, metavar="FILE", help="also write a snapshot with the results"
     )
+
+
+def add_picture(parser: argparse.ArgumentParser) -> None:
+    picture = parser.add_argument_group("preprocessing, in place of the checkpoint's")
+    for name in ("--mean", "--std"):
+        picture.add_argument(name, type=float, nargs=3, metavar=("R", "G", "B"), help="of 0 to 1")
+    picture.add_argument("--size", type=positive, metavar="N", help="the input's width and height")
+    picture.add_argument(
+        "--shorter-side", type=positive, metavar="N", help="resize to this, and crop the centre"
+    )
+    picture.add_argument("--filter", choices=("nearest", "bilinear", "bicubic", "lanczos"))
+
+
+def picture_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: getattr(arguments, name) for name in ("mean", "std", "shorter_side", "filter")}
+    flags |= dict.fromkeys(("width", "height"), arguments.size)
+    return {name: value for name, value in flags.items() if value is not None}

@@ -13,6 +13,7 @@ _SUFFIXES = {
     "ncnn": (".param", ".bin", ".json"),
     "mnn": (".mnn",),
     "tflite": (".tflite",),
+    "tflite-micro": (".tflite",),
 }
 
 

@@ -15,7 +15,7 @@ RECORDS = ("data", "seeds", "tolerances", "results", "versions")
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
 
-Runtime = Literal["onnxruntime", "ncnn", "mnn", "tflite"]
+Runtime = Literal["onnxruntime", "ncnn", "mnn", "tflite", "tflite-micro"]
 Backend = Literal["cpu", "vulkan"]
 Precision = Literal["float32", "float16", "bfloat16", "int8"]
 Rewrite = Literal["approximate-gelu", "fold-batchnorm", "fuse-layernorm"]
@@ -24,6 +24,7 @@ PRECISIONS: dict[Runtime, tuple[Precision, ...]] = {
     "ncnn": ("float32", "float16", "bfloat16"),
     "mnn": ("float32", "float16"),
     "tflite": ("float32",),
+    "tflite-micro": ("int8",),
 }
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -99,11 +100,11 @@ class Tokenization(Section):
 
 
 class Quantization(Section):
-    """Dynamic int8. A plan without `float_layers` is unresolved, and a build scans for them."""
+    """A plan for int8. Without `float_layers` it is unresolved, and a build scans for them."""
 
     weight_bits: Literal[7, 8]
-    activations: Literal["per_token", "per_tensor"]
-    target_cosine: float = Field(gt=0, lt=1)
+    activations: Literal["per_token", "per_tensor", "static"]
+    target_cosine: float | None = Field(gt=0, lt=1)
     calibration_size: int = Field(ge=1)
     calibration_digest: str | None = None
     float_layers: tuple[str, ...] | None = None
@@ -142,8 +143,12 @@ class Tower(Section):
             raise ValueError("rewrites work on an ONNX graph, so they need an opset")
         if self.dynamic and runtime != "onnxruntime":
             raise ValueError("only onnxruntime takes dynamic shapes")
-        if self.quantization and (self.opset or 0) < 18:
-            raise ValueError("int8 needs opset 18 or more")
+        if (plan := self.quantization) is None:
+            return self
+        if (plan.activations == "static") != (runtime == "tflite-micro"):
+            raise ValueError("static activations are for tflite-micro, which takes no others")
+        if needs_onnx and ((self.opset or 0) < 18 or plan.target_cosine is None):
+            raise ValueError("dynamic int8 needs a target_cosine, and opset 18 or more")
         return self
 
     @field_validator("rewrites")
@@ -228,6 +233,13 @@ class Snapshot(Recorded):
     index: Index = Index()
     ranking: Ranking = Ranking()
     thresholds: Thresholds = Thresholds()
+
+    @field_validator("image_tower", "text_tower")
+    @classmethod
+    def _not_for_a_microcontroller(cls, tower: Tower) -> Tower:
+        if tower.runtime == "tflite-micro":
+            raise ValueError("photo search does not run on tflite-micro")
+        return tower
 
     @property
     def space_id(self) -> str:

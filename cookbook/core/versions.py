@@ -12,6 +12,7 @@ _FOR_RUNTIME = {
     "ncnn": ("ncnn", "pnnx"),
     "mnn": ("mnn",),
     "tflite": ("ai-edge-litert", "litert-torch"),
+    "tflite-micro": ("tflite-micro", "litert-torch", "ai-edge-quantizer"),
 }
 
 Kind = TypeVar("Kind", bound=Recorded)

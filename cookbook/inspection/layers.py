@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from cookbook.core.errors import needs_extra
+from cookbook.core.errors import InputError, needs_extra
 from cookbook.runtimes.graphs import Graph
 from cookbook.runtimes.runner import Arrays
 
@@ -61,5 +61,7 @@ def _probe_module(graph: Graph) -> Any:
     from importlib import import_module
 
     runtime = graph.settings.runtime
+    if runtime == "tflite-micro":
+        raise InputError("TFLite Micro does not show its layers. Use the model's tflite bundle.")
     with needs_extra("host" if runtime == "onnxruntime" else runtime, "Looking at layers"):
         return import_module(f"cookbook.inspection.in_{runtime}")

@@ -70,6 +70,7 @@ def choose_float_layers(
 
     A float layer costs memory and time by its size, so the order is by loss for each weight.
     """
+    assert scheme.target_cosine
     reference = run_graph(graph, samples)
     sizes = layer_sizes(graph)
     ranked = sorted(losses, key=lambda name: -losses[name] / sizes[name])

@@ -67,12 +67,30 @@ def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
                 f"{model.source} is no longer the model that the snapshot records. If the change "
                 f"is meant, set model.{key} to {found}, or export it again."
             )
+    if snapshot.graph.runtime == "tflite-micro":
+        from cookbook.recipes.microcontroller import export_micro
+
+        return export_micro(network, out, log, None, snapshot.graph.quantization).bundle
     return export_network(network, [snapshot.graph], out, log, threads=snapshot.threads).bundle
 
 
 def _export(
     network: Prepared, settings: Tower, out: Path, log: Path, threads: int, photos: str
 ) -> Exported:
+    snapshot, samples = network_snapshot(network, settings, threads), list(network.probes)
+    samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
+    with writing_bundle(out, snapshot) as draft:
+        graph = network_graph(snapshot, draft)
+        announce(f"Exporting {snapshot.name} to {graph.label}")
+        agreement = convert(network.module, samples, graph, log)
+        write_extras(network, draft)
+        if settings.runtime == "ncnn":
+            config = ncnn_config(snapshot, graph, has_labels=bool(network.labels))
+            (draft / NCNN_CONFIG).write_text(config, encoding="utf-8")
+    return Exported(NetworkBundle.open(out), agreement, len(samples))
+
+
+def network_snapshot(network: Prepared, settings: Tower, threads: int = 1) -> NetworkSnapshot:
     snapshot = NetworkSnapshot(
         format=2,
         name=Path(network.model.source).name
@@ -84,17 +102,12 @@ def _export(
         graph=settings,
         threads=threads,
     )
-    snapshot, samples = with_versions(snapshot), list(network.probes)
-    samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
-    with writing_bundle(out, snapshot) as draft:
-        graph = network_graph(snapshot, draft)
-        announce(f"Exporting {snapshot.name} to {graph.label}")
-        agreement = convert(network.module, samples, graph, log)
-        write_network_probes(draft / PROBES, network.probes, network.run(network.probes))
-        if network.labels:
-            lines = "".join(f"{' '.join(label.split())}\n" for label in network.labels)
-            (draft / LABELS).write_text(lines, encoding="utf-8")
-        if settings.runtime == "ncnn":
-            config = ncnn_config(snapshot, graph, has_labels=bool(network.labels))
-            (draft / NCNN_CONFIG).write_text(config, encoding="utf-8")
-    return Exported(NetworkBundle.open(out), agreement, len(samples))
+    return with_versions(snapshot)
+
+
+def write_extras(network: Prepared, draft: Path) -> None:
+    """What a bundle holds besides its graph: the probes, and a classifier's labels."""
+    write_network_probes(draft / PROBES, network.probes, network.run(network.probes))
+    if network.labels:
+        lines = "".join(f"{' '.join(label.split())}\n" for label in network.labels)
+        (draft / LABELS).write_text(lines, encoding="utf-8")

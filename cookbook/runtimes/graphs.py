@@ -21,6 +21,7 @@ _RUNNERS = {
     "ncnn": ("ncnn_runtime", "NcnnRunner"),
     "mnn": ("mnn_runtime", "MnnRunner"),
     "tflite": ("tflite_runtime", "TfliteRunner"),
+    "tflite-micro": ("micro_runtime", "MicroRunner"),
 }
 
 

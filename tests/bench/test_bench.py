@@ -1,6 +1,7 @@
 """That the benchmarks run and compare like with like. No time is asserted."""
 
 import json
+from importlib.util import find_spec
 
 from cookbook.bench.runtimes import recommend, thread_sweep
 
@@ -18,6 +19,11 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
         *("transformers, plain loop", "transformers, tuned"),
         *("faiss flat", "numpy", "faiss SQ8", "numkong int8"),
         *("ours, allowed all cores", "reading the int8 codes once"),
+        *(
+            ["TFLite Micro's builtin", "LiteRT's builtin", "LiteRT with its default delegate"]
+            if find_spec("tflite_micro")
+            else []
+        ),
         "the bare runtime",
     ]
     assert all({"case", "ours_ms", "peer_ms", "speedup"} <= set(row) for row in rows.values())

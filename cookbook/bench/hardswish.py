@@ -1,0 +1,78 @@
+"""Our HardSwish beside the builtins of TFLite Micro and of LiteRT."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from cookbook.bench.rows import Row, compare
+from cookbook.core.quiet import quietly
+from cookbook.micro.model_file import BUILTIN
+from cookbook.micro.reference import Scales, exact_hard_swish
+from cookbook.micro.single_op import check_layout, single_op, single_op_model
+from cookbook.micro.wheel import OPERATOR
+
+_ELEMENTS = 16 * 112 * 112  # MobileNetV3's first activation
+_SCALES = Scales(0.05, -10, 0.027, -114)
+
+
+def bench_hardswish(*, small: bool) -> list[Row]:
+    """Each call of `invoke` alone, with its input already set, on one thread."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    check_layout()
+    codes = np.random.default_rng(0).integers(-128, 128, _ELEMENTS, np.int8)
+    contenders = {"ours": _micro(OPERATOR, codes), "TFLite Micro's builtin": _micro(BUILTIN, codes)}
+    for name, resolver in (
+        ("LiteRT's builtin", OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES),
+        ("LiteRT with its default delegate", OpResolverType.AUTO),
+    ):
+        with quietly():
+            lite = Interpreter(
+                model_content=single_op_model(BUILTIN, _ELEMENTS, _SCALES),
+                num_threads=1,
+                experimental_op_resolver_type=resolver,
+            )
+            lite.allocate_tensors()
+        contenders[name] = _timed(
+            partial(lite.set_tensor, 0, codes), lite.invoke, partial(lite.get_tensor, 1)
+        )
+
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    errors, exact = {}, exact_hard_swish(codes, _SCALES).astype(int)
+    for _ in range(2 if small else 9):
+        for name, call in contenders.items():
+            runs = [call() for _ in range(30)]
+            times[name].append(median(ms for ms, _ in runs))
+            errors[name] = int(np.abs(runs[-1][1] - exact).max())
+    ours, case = times.pop("ours"), f"HardSwish of {_ELEMENTS:,} int8 values"
+    return [
+        compare(case, peer, ours, ms)
+        | {"ours_ns_an_element": _ns(ours), "ours_steps_off": errors["ours"]}
+        | {"peer_ns_an_element": _ns(ms), "peer_steps_off": errors[peer]}
+        for peer, ms in times.items()
+    ]
+
+
+def _micro(operator: str, codes: Any) -> Callable[[], tuple[float, Any]]:
+    micro = single_op(operator, codes.size, _SCALES).interpreter
+    return _timed(partial(micro.set_input, codes, 0), micro.invoke, partial(micro.get_output, 0))
+
+
+def _timed(
+    feed: Callable[[], object], invoke: Callable[[], object], read: Callable[[], Any]
+) -> Callable[[], tuple[float, Any]]:
+    def call() -> tuple[float, Any]:
+        feed()
+        start = time.perf_counter()
+        invoke()
+        return (time.perf_counter() - start) * 1e3, read()
+
+    return call
+
+
+def _ns(ms: list[float]) -> float:
+    return round(median(ms) * 1e6 / _ELEMENTS, 3)

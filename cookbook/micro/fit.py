@@ -1,0 +1,128 @@
+"""What a model needs of a microcontroller. All of it runs in other processes, which may crash."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cookbook.core.errors import InputError
+from cookbook.core.isolation import CrashError, isolated
+from cookbook.core.locations import similar_path
+from cookbook.micro.interpreter import Micro
+from cookbook.micro.model_file import count_operators, swap_hard_swish, unpack
+from cookbook.micro.single_op import check_layout
+
+LARGEST_ARENA = 2**28
+MOST_MODEL_MB = 256
+_ARENA_STEP = 16
+
+
+@dataclass(frozen=True)
+class Fit:
+    operators: dict[str, int]
+    flash_bytes: int  # the model alone
+    arena_bytes: int
+
+    def shortfalls(self, ram_kb: float | None, flash_kb: float | None) -> list[str]:
+        needs = (("RAM", self.arena_bytes, ram_kb), ("flash", self.flash_bytes, flash_kb))
+        return [
+            f"It needs {needed / 1024:,.1f} KB of {kind}, and the budget is {budget:,g}."
+            for kind, needed, budget in needs
+            if budget is not None and needed > budget * 1024
+        ]
+
+
+def read_model(file: Path) -> bytes:
+    """A user's .tflite file, checked, with its weights inside and our operator in place."""
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.{similar_path(file) or ' Check the path.'}")
+    if file.stat().st_size > MOST_MODEL_MB * 2**20:
+        raise InputError(f"{file} is over the limit of {MOST_MODEL_MB} MB. Is it the right file?")
+    try:
+        return isolated(_checked_and_swapped, file.read_bytes())
+    except CrashError as crash:
+        raise InputError(f"{file} is damaged: reading it, {crash}. Copy it again.") from crash
+
+
+def _checked_and_swapped(data: bytes) -> bytes:
+    _verify(data)
+    try:
+        return swap_hard_swish(data)
+    except (IndexError, TypeError) as error:
+        raise InputError(
+            "The model is damaged: it names parts that it lacks. Copy it again."
+        ) from error
+
+
+def measure_fit(data: bytes) -> Fit:
+    run_safely(data, None)  # with room to spare, any failure is the model's own
+    return Fit(count_operators(unpack(data)), len(data), isolated(_smallest_arena, data))
+
+
+def run_safely(
+    data: bytes,
+    samples: Sequence[Sequence[NDArray[Any]]] | None,
+    arena: int = LARGEST_ARENA,
+    *,
+    with_operator: bool = True,
+) -> list[list[NDArray[Any]]]:
+    """Any bytes and any arena end in outputs or in an error. No samples means zeros."""
+    try:
+        return isolated(_run, data, samples, arena, with_operator)
+    except CrashError as crash:
+        if arena < LARGEST_ARENA:
+            run_safely(data, samples, with_operator=with_operator)
+            message = (
+                f"An arena of {arena:,} bytes is too small: TFLite Micro crashed. Give it more."
+            )
+        else:
+            said = crash.printed.last_lines()
+            message = f"The model is damaged, or beyond TFLite Micro: {crash} ({said})."
+        raise InputError(message) from crash
+
+
+def _run(
+    data: bytes, samples: Sequence[Sequence[NDArray[Any]]] | None, arena: int, with_operator: bool
+) -> list[list[NDArray[Any]]]:
+    check_layout()
+    _verify(data)
+    micro = Micro(data, arena, with_operator=with_operator)
+    return [micro.run(arrays) for arrays in samples or [micro.zeros()]]
+
+
+def _verify(data: bytes) -> None:
+    """TFLite Micro trusts every offset in a file. LiteRT checks them as it loads."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    try:
+        Interpreter(model_content=data)
+    except (ValueError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"The model is damaged ({cause}). Copy or convert it again.") from error
+
+
+def _smallest_arena(data: bytes) -> int:
+    """By halving. A size counts if the model gives the outputs that it gives with room."""
+    roomy = Micro(data, LARGEST_ARENA)
+    expected = [array.tobytes() for array in roomy.run(roomy.zeros())]
+
+    def suffices(arena: int) -> bool:
+        if not (child := os.fork()):
+            status = 1
+            try:
+                outputs = Micro(data, arena).run(roomy.zeros())
+                status = int([array.tobytes() for array in outputs] != expected)
+            finally:
+                os._exit(status)
+        return os.waitpid(child, 0)[1] == 0
+
+    low, high = 0, 1024 // _ARENA_STEP
+    while not suffices(high * _ARENA_STEP) and high * _ARENA_STEP < LARGEST_ARENA:
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if suffices(middle * _ARENA_STEP) else (middle, high)
+    return high * _ARENA_STEP

@@ -1,0 +1,114 @@
+"""Reading, changing and writing .tflite files."""
+
+from collections import Counter
+from typing import Any
+
+from cookbook.core.errors import InputError
+from cookbook.micro.wheel import OPERATOR, schema
+
+IDENTIFIER = b"TFL3"
+BUILTIN = "HARD_SWISH"
+_ALIGNMENT = 16
+
+
+def unpack(data: bytes) -> Any:
+    """With all weights inside. TFLite Micro reads any that lie past the flatbuffer as zeros."""
+    tables = schema()
+    if data[4:8] != IDENTIFIER:
+        raise InputError("This is not a .tflite model. Name one, or copy it again.")
+    try:
+        model = tables.ModelT.InitFromObj(tables.Model.GetRootAs(data, 0))
+    except Exception as error:  # a wrong offset raises almost anything
+        raise InputError("The model is damaged or cut short. Copy it again.") from error
+    for buffer in model.buffers or ():
+        if buffer.offset > 1:
+            buffer.data = data[buffer.offset : buffer.offset + buffer.size]
+            buffer.offset = buffer.size = 0
+    return model
+
+
+def pack(model: Any) -> bytes:
+    import flatbuffers
+
+    tables = schema()
+
+    class Aligned(tables.BufferT):  # type: ignore[misc, name-defined]
+        """Kernels read weights as words, which a Cortex-M may not do at any address."""
+
+        def Pack(self, builder: Any) -> Any:
+            data = None
+            if self.data is not None and len(raw := bytes(self.data)):
+                builder.Prep(_ALIGNMENT, len(raw))
+                data = builder.CreateByteVector(raw)
+            tables.BufferStart(builder)
+            if data:
+                tables.BufferAddData(builder, data)
+            return tables.BufferEnd(builder)
+
+    for buffer in model.buffers:
+        buffer.__class__ = Aligned
+    builder = flatbuffers.Builder(0)
+    builder.Finish(model.Pack(builder), file_identifier=IDENTIFIER)
+    return bytes(builder.Output())
+
+
+def operator_code(name: str) -> Any:
+    """For a builtin's name, or else a custom operator's."""
+    tables = schema()
+    code = tables.OperatorCodeT()
+    code.builtinCode = getattr(tables.BuiltinOperator, name, tables.BuiltinOperator.CUSTOM)
+    code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.customCode = name if code.builtinCode == tables.BuiltinOperator.CUSTOM else None
+    return code
+
+
+def operator_name(code: Any) -> str:
+    if custom := code.customCode:
+        return custom if isinstance(custom, str) else str(custom.decode(errors="replace"))
+    names = {
+        number: name for name, number in vars(schema().BuiltinOperator).items() if name.isupper()
+    }
+    number = max(code.builtinCode, code.deprecatedBuiltinCode)
+    return str(names.get(number, f"number {number}"))
+
+
+def count_operators(model: Any) -> dict[str, int]:
+    names = [operator_name(code) for code in model.operatorCodes or ()]
+    used = (names[node.opcodeIndex] for graph in model.subgraphs for node in graph.operators or ())
+    return dict(sorted(Counter(used).items()))
+
+
+def in_signature_order(data: bytes) -> bytes:
+    """TFLite Micro numbers inputs and outputs as the graph lists them, which may be any way."""
+    model = unpack(data)
+    (signature,), graph = model.signatureDefs, model.subgraphs[0]
+    graph.inputs, graph.outputs = (
+        [end.tensorIndex for end in sorted(ends, key=lambda end: (len(end.name), end.name))]
+        for ends in (signature.inputs, signature.outputs)
+    )
+    return pack(model)
+
+
+def swap_hard_swish(data: bytes) -> bytes:
+    """The model with our operator wherever the builtin works on int8."""
+    model = unpack(data)
+    codes = model.operatorCodes or []
+    for graph in model.subgraphs:
+        for node in graph.operators or ():
+            is_int8 = graph.tensors[node.outputs[0]].type == schema().TensorType.INT8
+            if is_int8 and operator_name(codes[node.opcodeIndex]) == BUILTIN:
+                if OPERATOR not in map(operator_name, codes):
+                    codes.append(operator_code(OPERATOR))
+                node.opcodeIndex = list(map(operator_name, codes)).index(OPERATOR)
+                node.builtinOptionsType, node.builtinOptions = 0, None
+    return pack(model)
+
+
+def with_builtin(data: bytes) -> bytes:
+    """The other way round, for a runtime that lacks our operator."""
+    model = unpack(data)
+    codes = model.operatorCodes
+    model.operatorCodes = [
+        operator_code(BUILTIN) if operator_name(c) == OPERATOR else c for c in codes
+    ]
+    return pack(model)

@@ -1,0 +1,80 @@
+"""A model of one HardSwish node, and running it."""
+
+from functools import cache
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cookbook.core.errors import CheckError, InputError
+from cookbook.micro.interpreter import Micro
+from cookbook.micro.model_file import operator_code, pack
+from cookbook.micro.reference import ALL_CODES, Codes, Scales, exact_hard_swish
+from cookbook.micro.wheel import OPERATOR, schema
+
+MOST_ELEMENTS = 2**28
+_ARENA_BEYOND_TENSORS = 16_384
+
+
+def hard_swish(
+    x: ArrayLike, in_scale: float, in_zero: int, out_scale: float, out_zero: int
+) -> Codes:
+    """HardSwish of an int8 array of any shape, by our operator inside TFLite Micro."""
+    codes = np.asarray(x)
+    if codes.dtype != np.int8:
+        raise InputError(f"x must be int8, not {codes.dtype}. Quantize it first.")
+    if codes.size > MOST_ELEMENTS:
+        raise InputError(f"x may have {MOST_ELEMENTS:,} elements. Pass it in parts.")
+    scales = Scales(
+        _scale("in_scale", in_scale),
+        _zero("in_zero", in_zero),
+        _scale("out_scale", out_scale),
+        _zero("out_zero", out_zero),
+    )
+    check_layout()
+    if not codes.size:
+        return codes.copy()
+    return single_op(OPERATOR, codes.size, scales).run([codes.ravel()])[0].reshape(codes.shape)
+
+
+def single_op(operator: str, count: int, scales: Scales) -> Micro:
+    return Micro(single_op_model(operator, count, scales), 2 * count + _ARENA_BEYOND_TENSORS)
+
+
+def single_op_model(operator: str, count: int, scales: Scales) -> bytes:
+    tables = schema()
+    graph, node, model = tables.SubGraphT(), tables.OperatorT(), tables.ModelT()
+    graph.tensors = []
+    for scale, zero in (scales[:2], scales[2:]):
+        tensor = tables.TensorT()
+        tensor.shape, tensor.type = [count], tables.TensorType.INT8
+        tensor.quantization = tables.QuantizationParametersT()
+        tensor.quantization.scale, tensor.quantization.zeroPoint = [scale], [zero]
+        graph.tensors.append(tensor)
+    graph.inputs, graph.outputs = node.inputs, node.outputs = [0], [1]
+    graph.operators = [node]
+    model.version, model.subgraphs, model.buffers = 3, [graph], [tables.BufferT()]
+    model.operatorCodes = [operator_code(operator)]
+    return pack(model)
+
+
+@cache
+def check_layout() -> None:
+    """With a field of the wheel's structures misplaced, these answers could not be right."""
+    scales = Scales(0.043, -7, 0.029, -101)
+    (found,) = single_op(OPERATOR, len(ALL_CODES), scales).run([ALL_CODES])
+    if not np.array_equal(found, exact_hard_swish(ALL_CODES, scales)):
+        raise CheckError("This tflite-micro is not laid out as wheel_api.h says. Install it again.")
+
+
+def _scale(name: str, value: object) -> float:
+    limits = np.finfo(np.float32)
+    if not isinstance(value, Real) or not float(limits.tiny) <= float(value) <= float(limits.max):
+        raise InputError(f"{name} must be a number above 0 that float32 holds, not {value!r}.")
+    return float(value)
+
+
+def _zero(name: str, value: object) -> int:
+    if not isinstance(value, Integral) or not -128 <= int(value) <= 127:
+        raise InputError(f"{name} must be a whole number from -128 to 127, not {value!r}.")
+    return int(value)
