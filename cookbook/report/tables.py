@@ -7,6 +7,8 @@ from IPython.display import HTML
 
 from cookbook.core.text import printable
 
+_LONG_CELL = 24
+
 
 def table(rows: Mapping[str, Mapping[str, object]], align: str = "right") -> HTML:
     """Named rows of named cells. Everything is shown as text, never as markup."""
@@ -22,4 +24,6 @@ def table(rows: Mapping[str, Mapping[str, object]], align: str = "right") -> HTM
 
 def _cell(tag: str, value: object, align: str) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else printable(value)
-    return f'<{tag} style="text-align:{align}">{escape(text)}</{tag}>'
+    # A long key or list has no spaces to break at, and would squeeze the columns beside it.
+    wrap = ";overflow-wrap:anywhere;min-width:12em" if len(text) > _LONG_CELL else ""
+    return f'<{tag} style="text-align:{align}{wrap}">{escape(text)}</{tag}>'
