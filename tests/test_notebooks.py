@@ -2,7 +2,7 @@ import nbformat
 import pytest
 
 from cookbook.core.locations import shipped
-from cookbook.core.snapshot_file import load_snapshot
+from cookbook.core.snapshot_file import load_any_snapshot, load_snapshot
 from cookbook.recipes.notebooks import find_notebooks
 
 from helpers import picture
@@ -29,9 +29,9 @@ def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path, request)
     if "tflm" in notebook.name:
         request.getfixturevalue("micro_wheel")
     (done,) = cli.json("run", notebook.name, "--small", "--check", "--out", tmp_path)["notebooks"]
-    recorded = load_snapshot(done["snapshot"])
+    recorded = load_any_snapshot(done["snapshot"])
     assert recorded.data and recorded.results and recorded.tolerances and recorded.versions
-    at_full_size = load_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.json")
+    at_full_size = load_any_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.json")
     assert recorded.identities() == at_full_size.identities()
     cells = nbformat.read(done["notebook"], as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
