@@ -38,3 +38,8 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
             f"{purpose} needs the '{extra}' extra, and {error.name} is not installed. "
             f"In a clone of the project, run: pip install '.[{extra}]'"
         ) from error
+
+
+def first_sentence(error: Exception) -> str:
+    """Of another library's error, which may run to pages or say nothing."""
+    return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__

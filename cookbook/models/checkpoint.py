@@ -7,7 +7,7 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError
 
-from cookbook.core.errors import InputError
+from cookbook.core.errors import InputError, first_sentence
 from cookbook.core.locations import similar_path
 from cookbook.core.progress import announce
 
@@ -79,7 +79,7 @@ def _download(source: str, revision: str | None) -> Path:
             huggingface_hub.snapshot_download(source, revision=revision, allow_patterns=wanted)
         )
     except Exception as error:  # the hub, its HTTP client and the disk each have their own kinds
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        cause = first_sentence(error)
         raise InputError(
             f"Cannot download the model {source} ({cause}). Check its name, the network and "
             "free disk space. Offline, set the snapshot's model.source to a folder that holds "

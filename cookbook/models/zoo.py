@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from cookbook.core.errors import InputError, did_you_mean, needs_extra
+from cookbook.core.errors import InputError, did_you_mean, first_sentence, needs_extra
 from cookbook.core.locations import similar_path
 from cookbook.core.text import read_text
 from cookbook.models.source import Source, image_source
@@ -170,7 +170,7 @@ def _fetching(reference: str) -> Iterator[None]:
     except (InputError, ModuleNotFoundError):
         raise
     except Exception as error:  # the hub, its HTTP client and each library have their own kinds
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        cause = first_sentence(error)
         raise InputError(
             f"Cannot load the model {reference} ({cause}). Check its name and the network. "
             "To try the architecture alone, pass --random-weights, or in a notebook add "

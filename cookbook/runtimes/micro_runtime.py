@@ -34,9 +34,8 @@ class MicroRunner:
         check_layout()
         self.inputs, self._outputs = inputs, outputs
         self._turns = threading.Lock()
-        self.micro = Micro(
-            file.read_bytes(), LARGEST_ARENA
-        )  # pages that it never uses cost nothing
+        # Pages of the arena that it never uses cost nothing.
+        self.micro = Micro(file.read_bytes(), LARGEST_ARENA)
 
     def codes(self, arrays: Arrays) -> list[NDArray[Any]]:
         given = zip(checked_inputs(self.inputs, arrays).items(), self.micro.inputs, strict=True)
