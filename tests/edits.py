@@ -89,7 +89,7 @@ EDITS = {
     "tokenizer.end_id": (counts, TEXT),
     **tower("image_tower", IMAGE),
     **tower("text_tower", TEXT),
-    "index.structure": (ONE_CHOICE, RANK),
+    "index.structure": (st.sampled_from(["exact", "approximate"]), RANK),
     "ranking.weights.semantic": (positive, RANK),
     "ranking.weights.time": (positive, RANK),
     "ranking.weights.location": (positive, RANK),

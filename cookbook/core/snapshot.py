@@ -173,7 +173,7 @@ PLAIN_ONNX = Tower(runtime="onnxruntime", backend="cpu", opset=DEFAULT_OPSET, pr
 
 
 class Index(Section):
-    structure: Literal["exact"] = "exact"
+    structure: Literal["auto", "exact", "approximate"] = "auto"
 
 
 class Weights(Section):
