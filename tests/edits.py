@@ -45,10 +45,16 @@ def tower(name, outcome):
         "backend": (ONE_CHOICE, outcome),
         "opset": (st.integers(18, 30), outcome),
         "rewrites": (st.sets(st.sampled_from(get_args(Rewrite)), min_size=1).map(sorted), outcome),
-        "dynamic": (st.just(True), outcome),
+        "dynamic": (st.just(True) if name == "text_tower" else ONE_CHOICE, outcome),
+        "merges": (ONE_CHOICE if name == "text_tower" else three(st.integers(0, 9)), outcome),
         "precision": (ONE_CHOICE, outcome),  # while it has a plan
         "quantization.weight_bits": (st.just(8), outcome),
         "quantization.activations": (st.just("per_tensor"), outcome),
+        "quantization.weight_scales": (st.just("per_tensor"), outcome),
+        "quantization.convolutions": (st.just(True), outcome),
+        "quantization.symmetric": (ONE_CHOICE, outcome),  # these three while it is dynamic
+        "quantization.calibration": (ONE_CHOICE, outcome),
+        "quantization.ranges": (ONE_CHOICE, outcome),
         "quantization.calibration_digest": (st.none() | words, outcome),
         "quantization.float_layers": (st.sets(words).map(sorted), outcome),
         "quantization.target_cosine": (st.floats(0.01, 0.99), NOTHING),

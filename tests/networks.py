@@ -154,3 +154,47 @@ def no_examples():
 
 def broken():
     raise KeyError("weights")
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.boxes, self.classes = nn.Conv2d(16, 5, 1), nn.Linear(16, 7)
+
+    def forward(self, x):
+        return self.classes(x.mean((2, 3))), self.boxes(x)
+
+
+class Planted(nn.Module):
+    """`loud` makes one channel huge and `victim` undoes it: nothing in float, ruin in int8."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(3, 16, 3, padding=1)
+        self.depthwise = nn.Conv2d(16, 16, 3, padding=1, groups=16)
+        self.loud = nn.Conv2d(16, 16, 1, bias=False)
+        self.victim = nn.Conv2d(16, 16, 3, padding=1, bias=False)
+        self.head = Head()
+        self.loud.weight.data[0] *= 1000
+        self.victim.weight.data[:, 0] /= 1000
+        for layer in (self.stem, self.depthwise, *self.head.children()):
+            layer.bias.data /= 20
+
+    def forward(self, pixels):
+        x = torch.max_pool2d(self.stem(pixels).relu(), 3, 2, 1)
+        x = self.victim(self.loud((self.depthwise(x) + x).relu())).relu()
+        return self.head(x)
+
+
+def planted():
+    return Planted(), (torch.randn(1, 3, 16, 16),)
+
+
+def all_ones():
+    """The largest sums that int8 can make, in a kernel of the size that Winograd takes."""
+    conv, linear = nn.Conv2d(64, 32, 3, padding=1, bias=False), nn.Linear(64, 8, bias=False)
+    for layer in (conv, linear):
+        nn.init.ones_(layer.weight)
+    return Function(lambda x, a, b: (a(x), b(x.amax((2, 3)))), conv, linear), (
+        torch.rand(1, 64, 16, 16),
+    )

@@ -1,12 +1,9 @@
 """Bundles beside each other on this machine, and which of them fits a budget. No torch."""
 
-import re
-import resource
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -17,6 +14,7 @@ from cookbook.core.isolation import isolated
 from cookbook.core.parallel import usable_cores
 from cookbook.core.progress import track
 from cookbook.measure.agreement import Agreement, measure_agreement, tolerance_for
+from cookbook.measure.footprint import own_peak_mb
 from cookbook.runtimes.parts import Part
 
 _ROUNDS, _SECONDS, _LEAST_RUNS = 3, 1.0, 4
@@ -80,7 +78,7 @@ def _row(model: str, part: Part, threads: int, trials: list[Trial]) -> Row:
         "threads": threads,
         "parity_ok": agreement.within(tolerance_for(graph.settings)),
         "cosine_min": agreement.as_json()["cosine_min"],
-        "size_mb": round(sum(file.stat().st_size for file in graph.files) / 1e6, 1),
+        "size_mb": round(graph.size_mb, 1),
         "load_ms": round(median(trial.load_ms for trial in trials), 1),
         "p50_ms": round(float(np.median(ours)), 3),
         "p95_ms": round(float(np.percentile(ours, 95)), 3),
@@ -105,7 +103,7 @@ def _trial(part: Part, threads: int, seconds: float) -> Trial:
         "bare": bare_call(part.graph, runner, part.probes[0]),
     }
     times = _in_turns(calls, seconds)
-    return Trial(agreement, load_ms, _peak_mb(), times["ours"], times["bare"])
+    return Trial(agreement, load_ms, own_peak_mb(), times["ours"], times["bare"])
 
 
 def _in_turns(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, list[float]]:
@@ -118,11 +116,3 @@ def _in_turns(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict
             calls[name]()
             times[name].append((time.perf_counter() - start) * 1e3)
     return times
-
-
-def _peak_mb() -> float:
-    """Resident, which is the proportional size where no other process shares the libraries."""
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's ru_maxrss would start from the parent's size
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

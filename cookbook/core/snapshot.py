@@ -17,14 +17,23 @@ SIDES: tuple[Side, Side] = ("image", "text")
 
 Runtime = Literal["onnxruntime", "ncnn", "mnn", "tflite", "tflite-micro"]
 Backend = Literal["cpu", "vulkan"]
-Precision = Literal["float32", "float16", "bfloat16", "int8"]
+Precision = Literal["float32", "float16", "bfloat16", "int8", "int4"]
+Activations = Literal["per_token", "per_tensor", "static", "float"]
+Calibration = Literal["minmax", "percentile", "kl"]
 Rewrite = Literal["approximate-gelu", "fold-batchnorm", "fuse-layernorm"]
 PRECISIONS: dict[Runtime, tuple[Precision, ...]] = {
-    "onnxruntime": ("float32", "int8"),
-    "ncnn": ("float32", "float16", "bfloat16"),
-    "mnn": ("float32", "float16"),
-    "tflite": ("float32",),
+    "onnxruntime": ("float32", "float16", "int8", "int4"),
+    "ncnn": ("float32", "float16", "bfloat16", "int8"),
+    "mnn": ("float32", "float16", "int8"),
+    "tflite": ("float32", "int8"),
     "tflite-micro": ("int8",),
+}
+ACTIVATIONS: dict[Runtime, tuple[Activations, ...]] = {
+    "onnxruntime": ("per_token", "per_tensor", "static", "float"),
+    "ncnn": ("static",),
+    "mnn": ("static", "per_token"),
+    "tflite": ("static", "per_token"),
+    "tflite-micro": ("static",),
 }
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -66,7 +75,7 @@ class Model(Trained):
 
 
 class Preprocessing(Section):
-    decode: Literal["reduced", "full"]
+    decode: Literal["smallest", "reduced", "full"]
     orientation: Literal["upright"]
     color: Literal["srgb"]
     background: tuple[Byte, Byte, Byte]
@@ -100,10 +109,16 @@ class Tokenization(Section):
 
 
 class Quantization(Section):
-    """A plan for int8. Without `float_layers` it is unresolved, and a build scans for them."""
+    """A plan for integers. Without `float_layers` it is unresolved, and a build scans for them."""
 
-    weight_bits: Literal[7, 8]
-    activations: Literal["per_token", "per_tensor", "static"]
+    weight_bits: Literal[4, 7, 8]
+    weight_scales: Literal["per_tensor"] | None = None  # null is one for each output channel
+    activations: Activations
+    symmetric: Literal[True] | None = None  # static ranges are centred on zero
+    convolutions: Literal[True] | None = None  # ONNX's Conv and Gemm are layers too
+    calibration: Calibration | None = None  # how the ranges were found
+    # Each static tensor's name, lowest and highest value, so that a build needs no data.
+    ranges: tuple[tuple[str, float, float], ...] | None = None
     target_cosine: float | None = Field(gt=0, lt=1)
     calibration_size: int = Field(ge=1)
     calibration_digest: str | None = None
@@ -114,6 +129,20 @@ class Quantization(Section):
     def _as_a_set(cls, layers: tuple[str, ...] | None) -> tuple[str, ...] | None:
         return None if layers is None else tuple(sorted(set(layers)))
 
+    @model_validator(mode="after")
+    def _it_is_one_scheme(self) -> Self:
+        if (self.weight_bits == 4) != (self.activations == "float"):
+            raise ValueError("4-bit weights go with float activations, and no others do")
+        if self.activations != "static" and (self.symmetric or self.calibration or self.ranges):
+            raise ValueError("'symmetric', 'calibration' and 'ranges' are for static activations")
+        if any(low > high for _, low, high in self.ranges or ()):
+            raise ValueError("a range must have its lowest value first")
+        return self
+
+    @property
+    def precision(self) -> Precision:
+        return "int4" if self.weight_bits == 4 else "int8"
+
 
 class Tower(Section):
     runtime: Runtime
@@ -123,11 +152,15 @@ class Tower(Section):
     quantization: Quantization | None = None
     rewrites: tuple[Rewrite, ...] | None = None
     dynamic: Literal[True] | None = None
+    # The tokens that each block of an image tower removes, by merging them into others.
+    merges: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _int8_has_a_plan(self) -> Self:
-        if (self.precision == "int8") != (self.quantization is not None):
+        if self.precision.startswith("int") != (self.quantization is not None):
             raise ValueError("'quantization' is required for int8, and must be null for float32")
+        if self.quantization and self.quantization.precision != self.precision:
+            raise ValueError("4-bit weights have the precision int4, and no others do")
         return self
 
     @model_validator(mode="after")
@@ -143,12 +176,38 @@ class Tower(Section):
             raise ValueError("rewrites work on an ONNX graph, so they need an opset")
         if self.dynamic and runtime != "onnxruntime":
             raise ValueError("only onnxruntime takes dynamic shapes")
-        if (plan := self.quantization) is None:
+        if self.merges and (runtime != "onnxruntime" or self.dynamic):
+            raise ValueError("only onnxruntime merges tokens, and only with static shapes")
+        return self
+
+    @model_validator(mode="after")
+    def _the_runtime_takes_the_plan(self) -> Self:
+        runtime, plan = self.runtime, self.quantization
+        if plan is None:
             return self
-        if (plan.activations == "static") != (runtime == "tflite-micro"):
-            raise ValueError("static activations are for tflite-micro, which takes no others")
-        if needs_onnx and ((self.opset or 0) < 18 or plan.target_cosine is None):
-            raise ValueError("dynamic int8 needs a target_cosine, and opset 18 or more")
+        if plan.activations not in ACTIVATIONS[runtime]:
+            raise ValueError(f"{runtime} takes the activations {' or '.join(ACTIVATIONS[runtime])}")
+        if self.backend != "cpu":
+            raise ValueError("int8 needs the backend cpu")
+        if runtime == "onnxruntime" and (self.opset or 0) < 18:
+            raise ValueError("int8 needs opset 18 or more")
+        if runtime != "onnxruntime" and (plan.weight_bits != 8 or plan.convolutions):
+            raise ValueError(f"{runtime} takes 8 weight_bits, and null for 'convolutions'")
+        if runtime == "tflite" and plan.symmetric:
+            raise ValueError("tflite's activations are never symmetric")
+        # MNN takes a zero point, and then shifts a linear layer's output by it without a word.
+        if runtime in ("ncnn", "mnn") and plan.activations == "static" and not plan.symmetric:
+            raise ValueError(f"{runtime}'s static activations must be symmetric")
+        scannable = runtime == "onnxruntime" and plan.activations.startswith("per_")
+        if (
+            not self.resolved
+            and runtime != "tflite-micro"
+            and not (scannable and plan.target_cosine)
+        ):
+            raise ValueError(
+                "a build scans only dynamic int8 on onnxruntime, with a target_cosine. "
+                "'cookbook quantize' resolves other plans"
+            )
         return self
 
     @field_validator("rewrites")
@@ -159,6 +218,9 @@ class Tower(Section):
     @property
     def resolved(self) -> bool:
         return self.quantization is None or self.quantization.float_layers is not None
+
+    def with_plan(self, plan: Quantization | None) -> Self:
+        return self.changed(precision=plan.precision if plan else "float32", quantization=plan)
 
     def identity(self) -> dict[str, Any]:
         identity = self.hashed(without=("quantization",))
@@ -241,6 +303,13 @@ class Snapshot(Recorded):
             raise ValueError("photo search does not run on tflite-micro")
         return tower
 
+    @field_validator("text_tower")
+    @classmethod
+    def _words_do_not_merge(cls, tower: Tower) -> Tower:
+        if tower.merges:
+            raise ValueError("only the image tower merges tokens")
+        return tower
+
     @property
     def space_id(self) -> str:
         """When this changes, no vector is comparable any more."""
@@ -265,10 +334,15 @@ class Snapshot(Recorded):
         return self.image_tower if side == "image" else self.text_tower
 
     def with_plan(self, side: Side, plan: Quantization | None) -> Self:
-        """Plans are for ONNX Runtime, so the tower moves there."""
-        tower = self.tower(side) if self.tower(side).runtime == "onnxruntime" else PLAIN_ONNX
-        tower = tower.changed(precision="int8" if plan else "float32", quantization=plan)
-        return self.changed(**{f"{side}_tower": tower})
+        return self.changed(**{f"{side}_tower": self.tower(side).with_plan(plan)})
+
+    def without_merges(self) -> Self:
+        return self.changed(image_tower=self.image_tower.changed(merges=None))
 
     def in_float32(self) -> Self:
-        return self.with_plan("image", None).with_plan("text", None)
+        """The towers as they were trained: all tokens, at the checkpoint's own size."""
+        size = self.model.architecture.get("image.image_size")
+        picture = self.preprocessing
+        if size and not picture.shorter_side:
+            picture = picture.changed(width=size, height=size)
+        return self.changed(preprocessing=picture, image_tower=PLAIN_ONNX, text_tower=PLAIN_ONNX)

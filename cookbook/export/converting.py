@@ -17,8 +17,8 @@ from cookbook.core.progress import announce
 from cookbook.core.quiet import add_to_log, quietly
 from cookbook.core.snapshot import PLAIN_ONNX
 from cookbook.export import to_onnx
-from cookbook.export.graph_file import save_graph
-from cookbook.export.to_mnn import export_mnn, keep_gelu_exact
+from cookbook.export.graph_file import in_float16, save_graph
+from cookbook.export.to_mnn import export_mnn, keep_gelu_exact, keep_last_names
 from cookbook.inspection.diagnosis import locate_crash, locate_drift, run_graph
 from cookbook.inspection.rewrites import apply_rewrites
 from cookbook.measure.agreement import Agreement, measure_agreement, tolerance_for
@@ -73,11 +73,13 @@ def _write(module: torch.nn.Module, example: Arrays, graph: Graph, log: Path) ->
                 )
             model = apply_rewrites(model, settings.rewrites or ())[0]
             if settings.runtime == "onnxruntime":
-                save_graph(model, graph.path)
+                half = settings.precision == "float16"
+                save_graph(in_float16(model) if half else model, graph.path)
                 return
             to_onnx.name_tensors(model.graph)
             if settings.runtime == "mnn":
                 keep_gelu_exact(model.graph)
+                keep_last_names(model.graph)
             onnx.save(model, onnx_file := Path(folder, "net.onnx"))
             del model
         if settings.runtime == "ncnn":

@@ -10,6 +10,14 @@ _INLINE_BYTES = 1024
 _ALIGNMENT = 64
 
 
+def in_float16(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """Half the file. A CPU without float16 kernels computes in float32 all the same."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    halved: onnx.ModelProto = convert_float_to_float16(graph, keep_io_types=True)
+    return halved
+
+
 def save_graph(graph: onnx.ModelProto, path: Path) -> None:
     """Write the weights beside the graph, aligned, so that a runtime can map them."""
     weights = path.with_name(f"{path.name}.data")

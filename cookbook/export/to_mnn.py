@@ -41,16 +41,36 @@ def keep_gelu_exact(graph: onnx.GraphProto) -> None:
         graph.node.extend(nodes)
 
 
+def keep_last_names(graph: onnx.GraphProto) -> None:
+    """MNN names a layer for its output, so that a network's last would be called `output`."""
+    ends = {end.name for end in graph.output}
+    nodes = []
+    for node in graph.node:
+        nodes.append(node)
+        if node.op_type in ("Conv", "Gemm", "MatMul") and node.output[0] in ends:
+            nodes.append(
+                onnx.helper.make_node("Identity", [node.name], node.output, node.output[0])
+            )
+            node.output[0] = node.name
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
 def export_mnn(onnx_file: Path, graph: Graph, log: Path) -> None:
     import cookbook.runtimes.mnn_runtime  # noqa: F401  names the extra if MNN is not installed
 
-    flags = ["-f", "ONNX", "--modelFile", onnx_file.name, "--bizCode", "cookbook"]
-    flags += ["--MNNModel", str(graph.path.absolute())]
+    flags = ["-f", "ONNX", "--modelFile", onnx_file.name]
     flags += ["--fp16"] if graph.settings.precision == "float16" else []
+    run_converter(flags, graph.path, onnx_file.parent, log)
+
+
+def run_converter(flags: list[str], target: Path, scratch: Path, log: Path | None) -> None:
+    flags = [*flags, "--bizCode", "cookbook", "--MNNModel", str(target.absolute())]
     command = [sys.executable, "-P", "-c", _CONVERT, *flags]
-    child = subprocess.run(command, cwd=onnx_file.parent, capture_output=True, check=False)
+    child = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
     said = (child.stdout + child.stderr).decode(errors="replace")
-    add_to_log(log, said)
+    if log:
+        add_to_log(log, said)
     # It says what it cannot convert, and then ends normally.
     if unsupported := sorted(set(re.findall(r"Not Support:? *(.+)", said, re.IGNORECASE))):
         raise CheckError(f"MNN cannot convert {', '.join(map(str.strip, unsupported))}")

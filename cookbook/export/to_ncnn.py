@@ -16,7 +16,7 @@ import torch
 
 from cookbook.core.errors import CheckError
 from cookbook.core.quiet import add_to_log, quietly
-from cookbook.inspection.ncnn_param import Line, read_param
+from cookbook.inspection.ncnn_param import Line, read_param, write_param
 from cookbook.runtimes.graphs import Graph
 from cookbook.runtimes.ncnn_runtime import NO_BATCH
 
@@ -74,8 +74,7 @@ def export_ncnn(
         lines = read_param(folder / "net.ncnn.param")
         _refuse_unconverted(lines, said)
         _name_layers(lines, module, examples)
-        header = (folder / "net.ncnn.param").read_text().splitlines()[:2]
-        graph.path.write_text("\n".join([*header, *map(str, lines)]) + "\n", encoding="utf-8")
+        write_param(graph.path, lines)
         shutil.move(folder / "net.ncnn.bin", graph.path.with_suffix(".bin"))
         axes = _batch_axes((folder / "net_ncnn.py").read_text(), graph)
         graph.path.with_suffix(".json").write_text(json.dumps(axes, indent=2) + "\n")

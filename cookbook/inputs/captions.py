@@ -22,15 +22,17 @@ class CaptionedPhotos:
         return {"photos": files_digest(self.photos), "captions": labels}
 
 
-def read_captions(path: Path, folder: Path | None = None) -> CaptionedPhotos:
+def read_captions(
+    path: Path, folder: Path | None = None, column: str = "caption"
+) -> CaptionedPhotos:
     """Read `file,caption` rows. Files are relative to `folder`, by default the CSV's own."""
     folder = folder or path.parent
     places: dict[Path, int] = {}
     captions, answers = [], []
-    for row in read_table(path, ("file", "caption")):
+    for row in read_table(path, ("file", column)):
         name, caption = row.cells
         if not name or not caption:
-            empty = "caption" if name else "file"
+            empty = column if name else "file"
             raise InputError(f"{path}, line {row.line}: no {empty}. Fill it in or delete the row.")
         photo = _find(folder, name)
         if photo is None:
@@ -41,7 +43,7 @@ def read_captions(path: Path, folder: Path | None = None) -> CaptionedPhotos:
         captions.append(caption)
         answers.append(places.setdefault(photo, len(places)))
     if not captions:
-        raise InputError(f"{path} has no rows. Add one for each caption: file,caption")
+        raise InputError(f"{path} has no rows. Add one for each {column}: file,{column}")
     return CaptionedPhotos(list(places), captions, answers)
 
 

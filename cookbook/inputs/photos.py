@@ -123,9 +123,10 @@ def _open(stream: BinaryIO) -> Image.Image:
 
 def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
     width, height = image.size
-    if recipe.decode == "reduced" and image.format == "JPEG":
-        least = _REDUCED_MARGIN * (recipe.shorter_side or max(recipe.width, recipe.height))
-        image.draft(None, (least, least))
+    if recipe.decode != "full" and image.format == "JPEG":
+        image.draft(None, _least_size(recipe))
+    if recipe.decode == "smallest" and image.format == "HEIF":
+        image.draft(None, _least_size(recipe))  # its thumbnail, if that shows the same picture
     # A progressive JPEG is held whole, however small it comes out.
     area = width * height if image.info.get("progressive") else image.width * image.height
     if area > MAX_MEGAPIXELS * 1e6:
@@ -137,7 +138,7 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
         image.load()
         turn = _UPRIGHT.get(read_orientation(image))
         capture, profile = read_capture(image), image.info.get("icc_profile")
-        if image.format != "JPEG":
+        if image.format not in ("JPEG", "HEIF"):
             width, height = image.size
         upright = flatten(image, recipe.background)
         if turn is not None:
@@ -148,6 +149,12 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
         width, height = height, width
     return Decoded(np.asarray(to_srgb(small, profile)), (width, height), capture)
+
+
+def _least_size(recipe: Preprocessing) -> tuple[int, int]:
+    margin = _REDUCED_MARGIN if recipe.decode == "reduced" else 1
+    side = margin * (recipe.shorter_side or max(recipe.width, recipe.height))
+    return side, side
 
 
 def _fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:

@@ -9,13 +9,17 @@ from cookbook.runtimes.runner import Arrays
 from cookbook.runtimes.tflite_runtime import TfliteRunner, tflite
 
 
-def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
+def open_unfused(graph: Graph) -> TfliteRunner:
     """On the built-in kernels: the XNNPACK delegate would run many layers as one."""
     resolver = tflite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     options = {"experimental_preserve_all_tensors": True, "experimental_op_resolver_type": resolver}
-    runner = TfliteRunner(
+    return TfliteRunner(
         graph.path, graph.inputs, graph.outputs, graph.settings, threads=1, **options
     )
+
+
+def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
+    runner = open_unfused(graph)
     runner.run(arrays)
     interpreter = runner.interpreter
     names = {tensor["index"]: tensor["name"] for tensor in interpreter.get_tensor_details()}
@@ -23,7 +27,7 @@ def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
         kind, outputs = operator["op_name"], operator["outputs"].tolist()
         writes = [(index, interpreter.get_tensor(index)) for index in outputs]
         yield Step(
-            f"{_module(names[outputs[0]])}:{kind}", kind, operator["inputs"].tolist(), writes
+            f"{module_of(names[outputs[0]])}:{kind}", kind, operator["inputs"].tolist(), writes
         )
 
 
@@ -31,7 +35,7 @@ def timings(graph: Graph, arrays: Arrays, threads: int) -> None:
     return None
 
 
-def _module(tensor: str) -> str:
+def module_of(tensor: str) -> str:
     """`Net/Sequential_features/Conv2d_0;` is `features.0`. Of fused modules, the first is last."""
     paths = [path for path in tensor.split(";") if "/" in path]
     scopes = paths[-1].split("/")[1:] if paths else []

@@ -22,6 +22,7 @@ TOLERANCES: dict[Precision, Tolerance] = {
     "float16": Tolerance(0.999, 0.05),
     "bfloat16": Tolerance(0.99, 0.2),
     "int8": Tolerance(0.99, 0.25),
+    "int4": Tolerance(0.99, 0.25),
 }
 
 

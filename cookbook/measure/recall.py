@@ -47,7 +47,7 @@ def recall(ranks: Ranks, answers: Sequence[int]) -> dict[int, Estimate]:
 def recall_change(ranks: Ranks, reference: Ranks, answers: Sequence[int]) -> dict[int, Estimate]:
     """The difference from a reference on the same captions: far tighter than two intervals."""
     return {
-        depth: _bootstrap((ranks <= depth).astype(float) - (reference <= depth), answers)
+        depth: mean_with_interval((ranks <= depth).astype(float) - (reference <= depth), answers)
         for depth in DEPTHS
     }
 
@@ -73,7 +73,7 @@ def _proportion(found: NDArray[np.bool_], answers: Sequence[int]) -> Estimate:
     return _in_points(share, max(low, 0.0), high)
 
 
-def _bootstrap(values: NDArray[np.float64], answers: Sequence[int]) -> Estimate:
+def mean_with_interval(values: NDArray[np.float64], answers: Sequence[int]) -> Estimate:
     """Resamples photos, each with all its captions."""
     totals, sizes = _by_photo(values, answers)
     random = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """SigLIP through transformers: its own account of its settings, and its two towers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ from cookbook.core.snapshot import (
     Tokenization,
 )
 from cookbook.models.checkpoint import Checkpoint
+from cookbook.models.merging import MergingTower
 
 _SHARED_KEYS = (
     *("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"),
@@ -60,10 +62,31 @@ def load_processor(checkpoint: Checkpoint) -> Any:
         )
 
 
-def load_tower(checkpoint: Checkpoint, side: Side) -> UnitTower:
+def load_tower(
+    checkpoint: Checkpoint, side: Side, snapshot: Snapshot | None = None
+) -> torch.nn.Module:
+    """As it was trained, or with the snapshot's input size and merges."""
     # Eager attention exports as plain MatMul and Softmax, which every runtime has.
     model = load_model(checkpoint, attn_implementation="eager")
-    return UnitTower(model.vision_model if side == "image" else model.text_model).eval()
+    tower = model.vision_model if side == "image" else model.text_model
+    if snapshot and side == "image":
+        _fit_positions(tower.embeddings, snapshot.preprocessing.width)
+        if merges := snapshot.image_tower.merges:
+            return MergingTower(tower, merges).eval()
+    return UnitTower(tower).eval()
+
+
+def _fit_positions(embeddings: Any, size: int) -> None:
+    """The table of positions, stretched over another grid of patches."""
+    table = embeddings.position_embedding.weight.detach()
+    trained, wanted = math.isqrt(len(table)), size // embeddings.patch_size
+    if wanted != trained:
+        grid = torch.nn.functional.interpolate(
+            table.T.reshape(1, -1, trained, trained), wanted, mode="bicubic", align_corners=True
+        )
+        rows = grid.flatten(2)[0].T.contiguous()
+        embeddings.position_embedding = torch.nn.Embedding.from_pretrained(rows)
+        embeddings.position_ids = torch.arange(len(rows))[None]
 
 
 def describe_checkpoint(checkpoint: Checkpoint) -> Snapshot:

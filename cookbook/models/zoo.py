@@ -1,10 +1,7 @@
 """Loading a network by any form of MODEL: timm, torchvision, a function, the hub or a folder."""
 
-import importlib.util
 import json
 import math
-import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,13 +12,10 @@ import torch
 from cookbook.core.errors import InputError, did_you_mean, first_sentence, needs_extra
 from cookbook.core.locations import similar_path
 from cookbook.core.text import read_text
+from cookbook.core.user_code import is_function, load_function
 from cookbook.models.source import Source, image_source
 
 FORMS = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
-
-
-def is_function(reference: str) -> bool:
-    return reference.rpartition(":")[0].endswith(".py")
 
 
 def load_source(reference: str, *, pretrained: bool, seed: int) -> Source:
@@ -67,25 +61,7 @@ def read_config(reference: str) -> dict[str, Any]:
 
 
 def _from_function(reference: str) -> Source:
-    file, _, name = reference.rpartition(":")
-    path = Path(file).expanduser().absolute()
-    if not path.is_file():
-        raise InputError(f"There is no file {file}.{similar_path(path) or ' Check the path.'}")
-    spec = importlib.util.spec_from_file_location(f"user_model_{path.stem}", path)
-    assert spec and spec.loader
-    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))  # for the modules beside it
-    try:
-        with users_code(reference):
-            spec.loader.exec_module(code)
-        if not callable(function := getattr(code, name, None)):
-            own = [key for key, value in vars(code).items() if callable(value)]
-            raise InputError(f"{file} has no function '{name}'.{did_you_mean(name, own)}")
-        with users_code(reference):
-            made = function()
-    finally:
-        sys.path.remove(str(path.parent))
-    match made:
+    match load_function(reference)():
         case (torch.nn.Module() as module, torch.Tensor() as example):
             return Source(module.cpu(), (example.detach().cpu(),))
         case (torch.nn.Module() as module, [*given]) if given and all(map(torch.is_tensor, given)):
@@ -94,21 +70,6 @@ def _from_function(reference: str) -> Source:
         f"{reference} must return a module and a tuple of example tensors, as in: "
         "return model, (torch.zeros(1, 3, 224, 224),)"
     )
-
-
-@contextmanager
-def users_code(reference: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).name in reference]
-        where = f", line {own[-1].lineno}" if own else ""
-        raise InputError(
-            f"{reference}{where} raised {type(error).__name__}: {error}. Mend it there."
-        ) from error
 
 
 def _from_torchvision(name: str, pretrained: bool) -> Source:

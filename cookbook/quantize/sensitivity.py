@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from cookbook.core.parallel import parallel_map
 from cookbook.core.progress import track
 from cookbook.core.snapshot import Quantization
-from cookbook.quantize.int8 import apply_plan, find_layers, layer_sizes, quantize_layers
+from cookbook.quantize.for_onnxruntime import apply_plan, quantize_layers
+from cookbook.quantize.onnx_layers import find_layers, layer_sizes
 from cookbook.quantize.surgery import cut_points, subgraph
 from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.runtimes.runner import run_single
@@ -43,10 +44,10 @@ def scan_layers(
     This runs the real int8 kernels. The graph is cut into pieces, so that each measurement
     rebuilds one piece and starts from that piece's stored input.
     """
-    layers = {
-        name: node for name, node in find_layers(graph).items() if only is None or name in only
-    }
-    cuts = cut_points(graph, {node.name for node in layers.values()})
+    found = find_layers(graph, convolutions=scheme.convolutions)
+    layers = {name: node for name, node in found.items() if only is None or name in only}
+    names = {node.name: name for name, node in layers.items()}
+    cuts = cut_points(graph, names)
     pieces = [subgraph(graph, start, end) for start, end in pairwise(cuts)]
     runners = [_runner(piece) for piece in pieces]
     reference = _run_chain(runners, samples)
@@ -54,10 +55,11 @@ def scan_layers(
     def losses() -> Iterator[tuple[str, float]]:
         inputs = samples
         for at, piece in enumerate(pieces):
-            for name in (name for name in find_layers(piece) if name in layers):
-                changed = _runner(quantize_layers(piece, {name}, scheme))
-                outputs = _run_chain([changed, *runners[at + 1 :]], inputs)
-                yield name, float(f"{cosine_loss(reference, outputs):.3g}")
+            for name, node in find_layers(piece, convolutions=scheme.convolutions).items():
+                if node.name in names:
+                    changed = _runner(quantize_layers(piece, {name}, scheme))
+                    outputs = _run_chain([changed, *runners[at + 1 :]], inputs)
+                    yield names[node.name], float(f"{cosine_loss(reference, outputs):.3g}")
             inputs = _run_chain([runners[at]], inputs)
 
     return dict(track(losses(), progress, len(layers)))

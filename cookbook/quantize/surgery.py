@@ -1,9 +1,12 @@
 """Cutting ONNX graphs into pieces, and putting nodes together as graphs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
+import numpy as np
 import onnx
-from onnx import helper
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
 
 
 def with_nodes(
@@ -61,3 +64,30 @@ def cut_points(graph: onnx.ModelProto, marked: Collection[str]) -> list[str]:
             passed_one = False
     # What follows the last marked node joins its piece.
     return [*(cuts if passed_one or len(cuts) == 1 else cuts[:-1]), last.name]
+
+
+class GraphWriter:
+    """Collects the nodes and constants of a rewritten graph."""
+
+    def __init__(self, graph: onnx.ModelProto) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._graph = graph
+        self._constants = {tensor.name: tensor for tensor in graph.graph.initializer}
+
+    def values(self, name: str) -> NDArray[Any]:
+        return numpy_helper.to_array(self._constants[name])
+
+    def op(self, kind: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
+        self.nodes.append(helper.make_node(kind, inputs, [output], output, **attributes))
+        return output
+
+    def constant(self, name: str, values: Any) -> str:
+        self._constants[name] = numpy_helper.from_array(np.asarray(values), name)
+        return name
+
+    def finished(self) -> onnx.ModelProto:
+        return with_nodes(self._graph, self.nodes, list(self._constants.values()))
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}

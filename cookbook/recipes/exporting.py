@@ -1,5 +1,6 @@
 """From a model to a bundle for one runtime."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from cookbook.core.bundle import (
     LABELS,
     NCNN_CONFIG,
+    NETWORK,
     PROBES,
     NetworkBundle,
     check_replaceable,
@@ -21,6 +23,7 @@ from cookbook.export.converting import convert
 from cookbook.export.ncnn_config import ncnn_config
 from cookbook.measure.agreement import Agreement
 from cookbook.recipes.networks import Loading, Prepared, prepare
+from cookbook.recipes.quantized import float_graphs, write_quantized
 from cookbook.recipes.targets import first_that_works, fresh_log
 from cookbook.runtimes.graphs import network_graph
 from cookbook.runtimes.parts import write_network_probes
@@ -71,7 +74,13 @@ def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
         from cookbook.recipes.microcontroller import export_micro
 
         return export_micro(network, out, log, None, snapshot.graph.quantization).bundle
-    return export_network(network, [snapshot.graph], out, log, threads=snapshot.threads).bundle
+    if not (plan := snapshot.graph.quantization):
+        return export_network(network, [snapshot.graph], out, log, threads=snapshot.threads).bundle
+    with tempfile.TemporaryDirectory() as scratch:
+        attempts, folder = [snapshot.graph.with_plan(None)], Path(scratch, "float32")
+        source = export_network(network, attempts, folder, log, threads=snapshot.threads).bundle
+        write_quantized(source, float_graphs(source), {NETWORK: plan}, out, snapshot.results)
+    return NetworkBundle.open(out)
 
 
 def _export(

@@ -35,6 +35,8 @@ _LAYERS = set(
     hardsigmoid hardswish innerproduct input interp packing padding pooling reduction relu reshape
     scale sigmoid softmax split swish""".split()  # noqa: SIM905
 )
+_INT8_LAYERS = {"quantize", "dequantize", "requantize"}
+_INT8_SETTINGS = {"Convolution": 8, "ConvolutionDepthWise": 8, "InnerProduct": 8, "Gemm": 18}
 # Each further instruction set compiles every layer once more. An app should leave them on.
 _OFF = (
     *("BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "VULKAN", "INT8"),
@@ -80,7 +82,14 @@ def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classi
     """With the layers that these networks need. ncnn itself is built once, and cached."""
     if missing := missing_tools(aarch64=aarch64):
         raise InputError(f"Building the C++ example needs {', '.join(missing)}. Install them.")
-    layers = _LAYERS | {line.operator.lower() for path in params for line in read_param(path)}
+    lines = [line for path in params for line in read_param(path)]
+    layers = _LAYERS | {line.operator.lower() for line in lines}
+    if any(
+        line.number(_INT8_SETTINGS[line.operator])
+        for line in lines
+        if line.operator in _INT8_SETTINGS
+    ):
+        layers |= _INT8_LAYERS
     common = ["-DCMAKE_BUILD_TYPE=Release", *(_CROSS if aarch64 else ())]
     key = [_SHA256, sorted(layers), _OFF, common]
     ncnn = cached_folder("ncnn", key, lambda folder: _build_ncnn(folder, layers, common))
@@ -111,6 +120,7 @@ def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
         options = [
             *(f"-DWITH_LAYER_{n.lower()}={'ON' if n.lower() in layers else 'OFF'}" for n in known),
             *(f"-DNCNN_{name}=OFF" for name in _OFF),
+            *(["-DNCNN_INT8=ON"] if layers >= _INT8_LAYERS else []),  # the last word counts
             f"-DCMAKE_INSTALL_PREFIX={prefix}",
         ]
         _cmake(source, Path(scratch, "build"), [*common, *options], target="install")

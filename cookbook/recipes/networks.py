@@ -15,6 +15,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.network_snapshot import Network, Tensor
 from cookbook.core.quiet import quietly
 from cookbook.core.snapshot import Preprocessing
+from cookbook.core.user_code import is_function, users_code
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.models.source import (
     Source,
@@ -24,7 +25,7 @@ from cookbook.models.source import (
     settle_batch_norms,
 )
 from cookbook.models.torch_runner import Flattened, TorchRunner
-from cookbook.models.zoo import is_function, load_source, users_code
+from cookbook.models.zoo import load_source
 from cookbook.recipes.demo import calibration_sample, check_sample
 from cookbook.runtimes.probes import probe_pictures
 from cookbook.runtimes.runner import Arrays, TensorSpec

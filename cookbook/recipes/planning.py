@@ -5,7 +5,8 @@ import hashlib
 import onnx
 
 from cookbook.core.digests import short_digest
-from cookbook.core.snapshot import SIDES, Quantization, Snapshot
+from cookbook.core.snapshot import PLAIN_ONNX, SIDES, Quantization, Snapshot
+from cookbook.quantize.onnx_layers import find_layers
 from cookbook.quantize.sensitivity import choose_float_layers, scan_layers
 from cookbook.recipes.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.recipes.towers import Towers
@@ -20,7 +21,11 @@ _DEFAULT_SCHEMES = {"image": DEFAULT_SCHEME, "text": DEFAULT_SCHEME.changed(targ
 def without_plans(snapshot: Snapshot, calibration_size: int) -> Snapshot:
     """The snapshot in int8, with both plans left for a scan to resolve."""
     for side in SIDES:
-        scheme = snapshot.tower(side).quantization or _DEFAULT_SCHEMES[side]
+        if snapshot.tower(side).runtime != "onnxruntime":
+            snapshot = snapshot.changed(**{f"{side}_tower": PLAIN_ONNX})
+        scheme = snapshot.tower(side).quantization
+        if not (scheme and scheme.target_cosine):
+            scheme = _DEFAULT_SCHEMES[side]
         unresolved = scheme.changed(
             float_layers=None, calibration_digest=None, calibration_size=calibration_size
         )
@@ -43,7 +48,8 @@ def resolve_plans(snapshot: Snapshot) -> Snapshot:
 
     The scan goes into the results, which replace any measured under another plan.
     """
-    towers, results = Towers(snapshot), {}
+    # Int8 also changes which tokens merge, and that would drown what each layer itself loses.
+    towers, results = Towers(snapshot.without_merges()), {}
     for side in SIDES:
         scheme = snapshot.tower(side).quantization
         if scheme is None or scheme.float_layers is not None:
@@ -53,8 +59,11 @@ def resolve_plans(snapshot: Snapshot) -> Snapshot:
         graph = onnx.load(towers.float_graph(side))
         losses = scan_layers(graph, tensors, scheme, progress=f"Scanning the {side} tower")
         digests = [hashlib.sha256(tensor.tobytes()).hexdigest() for tensor in tensors]
+        kept = set(choose_float_layers(graph, tensors, scheme, losses))
+        if snapshot.tower(side).merges:  # its pooling head has fewer layers
+            kept &= set(find_layers(onnx.load(Towers(snapshot).float_graph(side))))
         plan = scheme.changed(
-            float_layers=choose_float_layers(graph, tensors, scheme, losses),
+            float_layers=kept,
             calibration_digest=short_digest(digests),
         )
         snapshot = snapshot.with_plan(side, plan)

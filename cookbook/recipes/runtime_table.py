@@ -41,7 +41,9 @@ def _tower_row(snapshot: Snapshot, side: Side, size: int, photos: str) -> Cells:
     towers, specs = Towers(snapshot), tower_inputs(snapshot, side)
     tensors = towers.tensors(side, check_sample(size, snapshot.preprocessing, photos))
     samples = [dict.fromkeys(specs, tensor) for tensor in tensors]
-    expected = list(map(TorchRunner(load_tower(towers.checkpoint, side), specs).run, samples))
+    expected = list(
+        map(TorchRunner(load_tower(towers.checkpoint, side, towers.snapshot), specs).run, samples)
+    )
 
     def graph_for(target: Target) -> Graph:
         moved = tower_on_runtime(snapshot, side, target.attempts())

@@ -11,12 +11,13 @@ from cookbook.core.snapshot_file import (
     save_snapshot,
     shipped_snapshots,
 )
+from cookbook.core.user_code import is_function
 from cookbook.core.versions import with_versions
 
 
 def is_photo_search(model: str) -> bool:
     """Whether MODEL has the two towers that `snapshot_for` describes, or is a single network."""
-    from cookbook.models.zoo import is_function, read_config
+    from cookbook.models.zoo import read_config
 
     if is_function(model) or model.startswith(("timm:", "torchvision:")):
         return False

@@ -5,7 +5,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import onnx
 from numpy.typing import NDArray
 
 from cookbook.core.bundle import tower_files
@@ -13,11 +12,10 @@ from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.progress import announce
 from cookbook.core.snapshot import Side, Snapshot, Tower
-from cookbook.export.graph_file import save_graph
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.models.checkpoint import Checkpoint, fetch_checkpoint
-from cookbook.quantize.int8 import apply_plan
+from cookbook.quantize.quantizer import quantizer_for
 from cookbook.recipes.cache import cached_folder
 from cookbook.recipes.demo import Sample, check_sample
 from cookbook.recipes.targets import fresh_log
@@ -26,7 +24,7 @@ from cookbook.runtimes.runner import Runner, run_single
 from cookbook.vectors.embeddings import Embeddings
 
 # Raise this with any change to the export or the int8 rewrite, to retire cached graphs.
-_GRAPH_REVISION = 3
+_GRAPH_REVISION = 5
 _CHECK_SAMPLES = 4
 
 
@@ -98,9 +96,11 @@ class Towers:
             return self.float_graph(side)
 
         def quantize(folder: Path) -> None:
-            graph = onnx.load(self.float_graph(side))
+            source = tower_graph(
+                self.snapshot.with_plan(side, None), side, self.float_graph(side).parent
+            )
             announce(f"Quantizing the {side} tower")
-            save_graph(apply_plan(graph, plan), folder / name)
+            quantizer_for(source).write(plan, folder / name)
 
         return cached_folder("graphs", _key(self.snapshot, side), quantize) / name
 
@@ -120,7 +120,8 @@ class Towers:
                 )
         tensors = self.tensors(side, check_sample(_CHECK_SAMPLES, self.snapshot.preprocessing))
         samples = [dict.fromkeys(graph.inputs, tensor) for tensor in tensors]
-        convert(load_tower(checkpoint, side), samples, graph, fresh_log(_key(self.snapshot, side)))
+        tower = load_tower(checkpoint, side, self.snapshot)
+        convert(tower, samples, graph, fresh_log(_key(self.snapshot, side)))
 
 
 def _key(snapshot: Snapshot, side: Side) -> list[object]:
@@ -134,8 +135,19 @@ def _check_shapes(snapshot: Snapshot) -> None:
     architecture = snapshot.model.architecture
     picture, tokens = snapshot.preprocessing, snapshot.tokenizer
     size = architecture.get("image.image_size", picture.width)
-    if (picture.width, picture.height) != (size, size):
-        raise InputError(f"This model needs preprocessing.width and height of {size}. Set both.")
+    patch = int(architecture.get("image.patch_size", 1))
+    if picture.width != picture.height or (picture.width != size and picture.width % patch):
+        raise InputError(
+            f"This model needs preprocessing.width and height of {size}, or both of another "
+            f"multiple of {patch}. Set both."
+        )
+    if merges := snapshot.image_tower.merges:
+        blocks, patches = architecture.get("image.num_hidden_layers"), (picture.width // patch) ** 2
+        if len(merges) != blocks or sum(merges) >= patches:
+            raise InputError(
+                f"image_tower.merges needs a number for each of the {blocks} blocks, and together "
+                f"they must leave some of the {patches} tokens. Correct it, or set it to null."
+            )
     positions = int(architecture.get("text.max_position_embeddings", tokens.length))
     if tokens.length > positions:
         raise InputError(f"This model reads {positions} tokens at most. Lower tokenizer.length.")

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from cookbook.core.atomic import atomic_file
 from cookbook.measure.recall import Estimate
 from cookbook.vectors.embeddings import Floats
 
@@ -23,7 +25,7 @@ def plot_token_peaks(activation: Floats, layer: str) -> None:
 
 
 def plot_sensitivity(
-    title: str, losses: Mapping[str, float], float_layers: Collection[str]
+    title: str, losses: Mapping[str, float], float_layers: Collection[str], file: Path | None = None
 ) -> None:
     """One bar a layer, most sensitive first, with the worst three named."""
     ranked = sorted(losses, key=lambda name: -losses[name])
@@ -44,7 +46,12 @@ def plot_sensitivity(
     axes.legend(
         handles=[Patch(color=_FLOAT, label="stays float"), Patch(color=_INT8, label="int8")]
     )
-    plt.show()
+    if file:
+        with atomic_file(file) as stream:
+            plt.savefig(stream, format="png", dpi=120)
+        plt.close()
+    else:
+        plt.show()
 
 
 def plot_recalls(recalls: Mapping[str, Mapping[str, Estimate]]) -> None:

@@ -38,6 +38,10 @@ class Graph:
         return [self.path.with_name(name) for name in names]
 
     @property
+    def size_mb(self) -> float:
+        return sum(file.stat().st_size for file in self.files) / 1e6
+
+    @property
     def label(self) -> str:
         settings = self.settings
         notes = [note for note in (settings.backend, settings.precision) if note not in _USUAL]
@@ -46,13 +50,13 @@ class Graph:
     def on_cpu(self) -> Self:
         return replace(self, settings=self.settings.changed(backend="cpu"))
 
-    def open(self, threads: int, callers: int = 1) -> Runner:
+    def open(self, threads: int, callers: int = 1, *, brief: bool = False) -> Runner:
         """`threads` share each run. Where `callers` must take turns, a run gets their cores too."""
         if threads < 1:
             raise InputError(f"threads must be 1 or more, not {threads}.")
         runner, runtime = self.runner_class(), self.settings.runtime
         if runtime == "onnxruntime":
-            return runner(self.path, threads=threads)
+            return runner(self.path, threads=threads, brief=brief)
         if runtime != "ncnn":
             threads *= callers
         return runner(self.path, self.inputs, self.outputs, self.settings, threads=threads)

@@ -14,8 +14,9 @@ def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) ->
     return encoder
 
 
-def load_text_encoder(bundle: Bundle, *, threads: int = 1) -> TextEncoder:
-    runner = tower_graph(bundle.snapshot, "text", bundle.folder).open(threads)
+def load_text_encoder(bundle: Bundle, *, threads: int = 1, brief: bool = False) -> TextEncoder:
+    """`brief` loads sooner and runs slower, which pays for a sentence or two."""
+    runner = tower_graph(bundle.snapshot, "text", bundle.folder).open(threads, brief=brief)
     encoder = TextEncoder(runner, bundle.snapshot, bundle.folder / TOKENIZER)
     check_text_probes(bundle, encoder)
     return encoder

@@ -15,6 +15,8 @@ from cookbook.runtimes.runner import Arrays, Specs, as_int32, checked_inputs, sh
 with quietly():
     import MNN
 
+_LOW_MEMORY = 2  # without it, int8 weights become floats as they load. The word "low" is ignored.
+
 
 def host_tensor(array: NDArray[Any]) -> Any:
     kind = MNN.Halide_Type_Float if array.dtype.kind == "f" else MNN.Halide_Type_Int
@@ -31,17 +33,28 @@ def read_tensor(tensor: Any, *, is_float: bool) -> NDArray[Any]:
 
 class MnnRunner:
     def __init__(
-        self, file: Path, inputs: Specs, outputs: Specs, settings: Tower, *, threads: int
+        self,
+        file: Path,
+        inputs: Specs,
+        outputs: Specs,
+        settings: Tower,
+        *,
+        threads: int,
+        keep: tuple[str, ...] = (),
     ) -> None:
+        """The tensors named in `keep` can still be read after a run."""
         self.inputs, self._outputs = inputs, outputs
         self._turns = threading.Lock()
-        precision = "high" if settings.precision == "float32" else "low"
+        precision = "low" if settings.precision == "float16" else "high"
+        config: dict[str, Any] = {"backend": "CPU", "precision": precision, "numThread": threads}
+        if keep:
+            config["saveTensors"] = keep
+        if settings.quantization and settings.quantization.activations != "static":
+            config["memory"] = _LOW_MEMORY
         try:
             with quietly() as printed:
                 self.interpreter = MNN.Interpreter(str(file))
-                self.session = self.interpreter.createSession(
-                    {"backend": "CPU", "precision": precision, "numThread": threads}
-                )
+                self.session = self.interpreter.createSession(config)
                 self._sinks = self.interpreter.getSessionInputAll(self.session)
                 self._sources = self.interpreter.getSessionOutputAll(self.session)
         except Exception as error:  # it raises nothing more specific

@@ -17,12 +17,18 @@ _FATAL_ONLY = 4  # every error is raised too
 class OnnxRunner:
     """One copy of the weights, which any number of threads may run at once."""
 
-    def __init__(self, graph: Path | bytes, *, threads: int, profile: Path | None = None) -> None:
+    def __init__(
+        self, graph: Path | bytes, *, threads: int, profile: Path | None = None, brief: bool = False
+    ) -> None:
+        """`brief` is for a run or two: the weights stay mapped, and are not repacked for speed."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = _FATAL_ONLY
         # Idle workers would otherwise spin on cores that other work needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.disable_prepacking", str(int(brief)))
+        # A planned block for each caller takes more memory than the arena alone, and no less time.
+        options.enable_mem_pattern = False
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, str(profile)
         try:

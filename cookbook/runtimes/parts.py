@@ -18,7 +18,7 @@ from cookbook.runtimes.runner import Arrays
 class Part:
     graph: Graph
     probes: list[Arrays]
-    expected: list[Arrays]  # torch's outputs for a network, and a tower's own at build time
+    expected: list[Arrays]  # torch's outputs for an exported network, and else the graph's own
     preprocessing: Preprocessing | None  # of its first input
 
     def photo_inputs(self, photos: Sequence[Path]) -> list[Arrays]:

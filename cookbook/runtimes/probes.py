@@ -19,7 +19,9 @@ from cookbook.vectors.embeddings import Floats
 _SENTENCE = "A red house, with two windows, under the evening sun."
 # In int8, one last bit that differs flips a rounding, and that grows to the size of the
 # quantization noise. So another CPU moves int8 vectors far more than float32 ones.
-_LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.99, "int8": 0.99}
+_LEAST_COSINE = {"float32": 0.9999, "float16": 0.999, "bfloat16": 0.99, "int8": 0.99, "int4": 0.999}
+# It can also change which tokens merge.
+_LEAST_WITH_MERGES = 0.98
 
 
 def probe_pictures(recipe: Preprocessing) -> Pixels:
@@ -51,7 +53,8 @@ def check_text_probes(bundle: Bundle, encoder: TextEncoder) -> None:
 
 def _compare(bundle: Bundle, side: Side, found: list[Floats], recorded: Floats) -> None:
     cosine = float((np.stack(found) * recorded).sum(axis=1).min())
-    least = _LEAST_COSINE[bundle.snapshot.tower(side).precision]
+    tower = bundle.snapshot.tower(side)
+    least = _LEAST_WITH_MERGES if tower.merges else _LEAST_COSINE[tower.precision]
     if not cosine >= least:
         raise InputError(
             f"{bundle.graph(side)} no longer gives the vectors in {PROBES} (cosine {cosine:.4f}, "

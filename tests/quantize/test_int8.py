@@ -5,7 +5,8 @@ import torch
 
 from cookbook.core.errors import InputError
 from cookbook.export.to_onnx import export_onnx
-from cookbook.quantize.int8 import apply_plan, find_layers, quantize_layers
+from cookbook.quantize.for_onnxruntime import apply_plan, quantize_layers
+from cookbook.quantize.onnx_layers import find_layers
 from cookbook.quantize.sensitivity import choose_float_layers, cosine_loss, run_graph, scan_layers
 from cookbook.recipes.demo import calibration_sample
 from cookbook.recipes.planning import DEFAULT_SCHEME

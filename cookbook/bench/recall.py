@@ -1,0 +1,51 @@
+"""A bundle's recall beside that of transformers in float32, on photos that tuned nothing."""
+
+from pathlib import Path
+
+from cookbook.bench.rows import Row, compare
+from cookbook.core.bundle import Bundle
+from cookbook.core.errors import InputError
+from cookbook.core.parallel import usable_cores
+from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.measure.timing import time_in_turns
+from cookbook.models.reference import Reference
+from cookbook.recipes.demo import captioned_photos
+from cookbook.recipes.evaluation import evaluate_bundle
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.loading import load_image_encoder
+
+_TIMED_PHOTOS = 8
+
+
+def bench_recall(bundle: Bundle, captions: Path | None, skip: int, *, small: bool) -> list[Row]:
+    """Its times are for a photo, from file to vector, on all cores."""
+    data = read_captions(captions) if captions else captioned_photos("", 2 if small else 1000)
+    data = _without_first(data, skip)
+    result = evaluate_bundle(bundle, data, reference=True)
+    timed, snapshot = data.photos[:_TIMED_PHOTOS], bundle.snapshot
+    embedders = {
+        "ours": load_image_encoder(bundle, callers=usable_cores()).embed_photos,
+        "peer": Reference(Towers(snapshot).checkpoint, snapshot.space_id).embed_photos,
+    }
+    timings = time_in_turns(embedders, [timed], rounds=1)
+    ours, theirs = ([ms / len(timed) for ms in timings[side]] for side in embedders)
+    case = f"recall: {result.captions:,} captions among {result.photos:,} photos"
+    row = compare(case, "transformers, float32", ours, theirs)
+    for depth in (1, 10):
+        change = result.tables["recall_change"][depth]
+        row |= {
+            f"ours_recall_{depth}": result.tables["recall"][depth].value,
+            f"peer_recall_{depth}": result.tables["reference_recall"][depth].value,
+            f"change_{depth}": change.value,
+            f"interval_{depth}": [change.low, change.high],
+        }
+    return [row]
+
+
+def _without_first(data: CaptionedPhotos, count: int) -> CaptionedPhotos:
+    rows = [row for row in zip(data.captions, data.answers, strict=True) if row[1] >= count]
+    if not rows:
+        raise InputError(f"No captioned photo is left after the first {count}. Lower --skip.")
+    return CaptionedPhotos(
+        data.photos[count:], [text for text, _ in rows], [at - count for _, at in rows]
+    )

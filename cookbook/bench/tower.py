@@ -1,0 +1,53 @@
+"""The image tower against the checkpoint's plain float32 graph on stock ONNX Runtime."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from cookbook.bench.rows import Row, compare
+from cookbook.core.bundle import Bundle
+from cookbook.core.parallel import parallel_map, usable_cores
+from cookbook.core.snapshot import Snapshot
+from cookbook.measure.timing import time_in_turns
+from cookbook.recipes.demo import check_sample
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.graphs import tower_graph
+from cookbook.runtimes.runner import run_single
+
+Run = Callable[[NDArray[Any]], object]
+
+
+def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row]:
+    """Decoding is left out. On several cores, ours takes one photo a core, as indexing does."""
+    ours, plain = bundle.snapshot, bundle.snapshot.in_float32()
+    cores, stock_file = threads or usable_cores(), Towers(plain).graph("image")
+
+    def stock(session_threads: int) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = session_threads
+        session = onnxruntime.InferenceSession(stock_file, options, ["CPUExecutionProvider"])
+        return lambda pixels: session.run(None, {"pixels": pixels})
+
+    rows, alone = [], stock(1)
+    for count in sorted({1, cores}):
+        runner = tower_graph(ours, "image", bundle.folder).open(1, count)
+        photos = count * (1 if small else 4)
+        turns = {
+            "ours": _over(partial(run_single, runner), ours, photos, count),
+            "ONNX Runtime, float32": _over(stock(count) if count > 1 else alone, plain, photos, 1),
+        }
+        if count > 1:
+            turns["ONNX Runtime, float32, one photo a core"] = _over(alone, plain, photos, count)
+        timings = time_in_turns(turns, [None], 1 if small else 5)
+        times = {name: [ms / photos for ms in each] for name, each in timings.items()}
+        case, own = f"image tower: {photos} photos, {count} threads", times.pop("ours")
+        rows += [compare(case, peer, own, theirs) for peer, theirs in times.items()]
+    return rows
+
+
+def _over(run: Run, snapshot: Snapshot, photos: int, callers: int) -> Callable[[None], object]:
+    tensors = Towers(snapshot).tensors("image", check_sample(photos, snapshot.preprocessing))
+    return lambda _: list(parallel_map(run, tensors, callers))

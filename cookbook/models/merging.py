@@ -1,0 +1,109 @@
+"""SigLIP's image tower with fewer tokens: alike ones merge as they pass through the blocks.
+
+Which tokens merge depends on the photo. How many does not, so every shape is static.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+# These shape the vectors, so other values need another name than `merges` in the snapshot.
+_ROUNDS = 3
+_SOFTNESS = 0.02  # in cosine distance
+_SIZE_SHARE = 0.9
+_OUT_OF_REACH = 100.0
+
+
+class MergingTower(torch.nn.Module):
+    """Pixels in, a unit vector out. `merges` is the number of tokens that each block removes."""
+
+    def __init__(self, tower: Any, merges: Sequence[int]) -> None:
+        super().__init__()
+        self.tower, self.merges = tower, merges
+        self.heads: int = tower.config.num_attention_heads
+        # The pooling head has one fixed query, so its key layer folds into one row a head.
+        attention = tower.head.attention
+        weights, biases = attention.in_proj_weight.detach(), attention.in_proj_bias.detach()
+        (to_query, to_key, to_value), (query_bias, _, value_bias) = (
+            weights.chunk(3),
+            biases.chunk(3),
+        )
+        query = (to_query @ tower.head.probe.detach().flatten() + query_bias).view(
+            self.heads, 1, -1
+        )
+        by_head = (self.heads, query.shape[-1], -1)
+        self.probes = torch.nn.Buffer(
+            (query @ to_key.view(by_head)).transpose(0, 1) * query.shape[-1] ** -0.5
+        )
+        self.to_value = torch.nn.Buffer(to_value.view(by_head).transpose(1, 2).contiguous())
+        self.value_bias = torch.nn.Buffer(value_bias.clone())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        tokens = self.tower.embeddings(pixels)
+        sizes = None  # how many patches each token stands for, once any have merged
+        for block, count in zip(self.tower.encoder.layers, self.merges, strict=True):
+            update, keys, attention = self._attend(
+                block.self_attn, block.layer_norm1(tokens), sizes
+            )
+            tokens = tokens + update
+            if count:
+                sizes = torch.ones(1, 1, tokens.shape[1]) if sizes is None else sizes
+                received = (sizes @ attention).mean(1).flatten()  # from all patches
+                groups = choose_groups(keys[0], received, count)
+                tokens, sizes = merge(tokens, sizes, groups)
+            tokens = tokens + block.mlp(block.layer_norm2(tokens))
+        return normalize(self._pool(self.tower.post_layernorm(tokens), sizes), dim=-1)
+
+    def _attend(self, layer: Any, tokens: Tensor, sizes: Tensor | None) -> tuple[Tensor, ...]:
+        parts = [project(tokens) for project in (layer.q_proj, layer.k_proj, layer.v_proj)]
+        queries, keys, values = (p.unflatten(2, (self.heads, -1)).transpose(1, 2) for p in parts)
+        attention = _softmax(queries @ keys.transpose(2, 3) * layer.scale, sizes, _SIZE_SHARE)
+        return layer.out_proj((attention @ values).transpose(1, 2).flatten(2)), parts[1], attention
+
+    def _pool(self, tokens: Tensor, sizes: Tensor | None) -> Tensor:
+        """The checkpoint's head, reordered: it pools first, and so projects one token, not all."""
+        head = self.tower.head
+        pooled = _softmax(self.probes @ tokens.transpose(1, 2), sizes) @ tokens
+        values = (pooled.transpose(0, 1) @ self.to_value).reshape(1, 1, -1) + self.value_bias
+        attended = head.attention.out_proj(values)
+        result: Tensor = attended + head.mlp(head.layernorm(attended))
+        return result[:, 0]
+
+
+def _softmax(scores: Tensor, sizes: Tensor | None, share: float = 1) -> Tensor:
+    """A merged token draws about as much attention as its patches would together."""
+    return torch.softmax(scores if sizes is None else scores + share * sizes.log(), -1)
+
+
+def choose_groups(keys: Tensor, importance: Tensor, count: int) -> Tensor:
+    """Each token's shares in the tokens that stay: a column for each, and a row for each stayer.
+
+    A token may give way only to a more important one. Those go that lose the least by it: their
+    importance times their distance to the nearest such token. They go in rounds, and hand their
+    importance on, so that a token is not merged into one that has gone itself.
+    """
+    units = normalize(keys, dim=1)
+    distances = 1 - units @ units.T  # a row for each token that stays so far, a column for each
+    staying, held = torch.arange(len(keys)), importance
+    for left in sorted({len(keys) - count + count * n // _ROUNDS for n in range(_ROUNDS)})[::-1]:
+        rank = held + torch.arange(len(held)) * 1e-5  # so that of two twins, one may give way
+        # By columns of all tokens, because gathering columns is slow.
+        ranks = torch.zeros(len(keys)).scatter(0, staying, rank)
+        nearest = (distances + _OUT_OF_REACH * (ranks <= rank[:, None]).float()).amin(1)
+        chosen = (nearest * held).topk(left).indices
+        staying, distances = staying.index_select(0, chosen), distances.index_select(0, chosen)
+        # Shares, not a hard choice: a last bit that differs then moves the result little.
+        groups = torch.softmax(distances.T * (-1 / _SOFTNESS), 1)
+        held = importance @ groups
+    return groups.T
+
+
+def merge(tokens: Tensor, sizes: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+    """Each group's mean, at its members' mean length: a plain mean would be shorter."""
+    members = groups * sizes
+    totals = members.sum(2, keepdim=True)
+    lengths = members @ tokens.norm(dim=2, keepdim=True) / totals
+    return normalize(members @ tokens, dim=2) * lengths, totals.transpose(1, 2)

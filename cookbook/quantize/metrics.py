@@ -1,0 +1,112 @@
+"""What a quantized model is judged by. Every metric is in points, and higher is better."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cookbook.core.errors import InputError
+from cookbook.core.user_code import load_function, users_code
+from cookbook.measure.recall import Estimate, mean_with_interval, rank_answers
+from cookbook.runtimes.runner import Arrays
+from cookbook.vectors.embeddings import Embeddings
+
+Outputs = Mapping[str, Sequence[Arrays]]  # for each graph of a bundle, those of every sample
+Shares = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    # From a model's outputs and the float model's, each item's score, where 1 is 100 points.
+    items: Callable[[Outputs, Outputs], Shares]
+    groups: Sequence[int] | None = None  # items of one group succeed and fail together
+
+    def score(self, outputs: Outputs, reference: Outputs) -> float:
+        return round(100 * float(self.items(outputs, reference).mean()), 4)
+
+    def drop(self, outputs: Outputs, reference: Outputs) -> float:
+        """A model that gives NaN has lost everything."""
+        rows = (row for part in outputs.values() for row in part)
+        if any(np.isnan(values).any() for row in rows for values in row.values()):
+            return math.inf
+        return round(self.score(reference, reference) - self.score(outputs, reference), 4)
+
+    def drop_interval(self, outputs: Outputs, reference: Outputs) -> Estimate | None:
+        lost = self.items(reference, reference) - self.items(outputs, reference)
+        return mean_with_interval(lost, self.groups or range(len(lost))) if len(lost) > 1 else None
+
+
+def cosines(found: Sequence[Arrays], expected: Sequence[Arrays]) -> Shares:
+    """For each sample, the mean over its outputs, so that a large output hides no small one."""
+
+    def cosine(one: NDArray[Any], other: NDArray[Any]) -> float:
+        if np.array_equal(one, other):
+            return 1.0
+        a, b = (
+            np.nan_to_num(v.astype(np.float64).ravel(), posinf=0, neginf=0) for v in (one, other)
+        )
+        return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+
+    rows = zip(found, expected, strict=True)
+    return np.array([np.mean(list(map(cosine, a.values(), b.values()))) for a, b in rows])
+
+
+def _all_cosines(outputs: Outputs, reference: Outputs) -> Shares:
+    return np.concatenate([cosines(outputs[part], reference[part]) for part in outputs])
+
+
+def _first(rows: Sequence[Arrays]) -> NDArray[Any]:
+    return np.stack([next(iter(row.values())).ravel() for row in rows])
+
+
+def _classes(outputs: Outputs) -> NDArray[np.intp]:
+    (rows,) = outputs.values()
+    return np.asarray(_first(rows).argmax(axis=1))
+
+
+COSINE = Metric("cosine", _all_cosines)
+AGREEMENT = Metric("agreement", lambda a, b: np.equal(_classes(a), _classes(b)).astype(np.float64))
+
+
+def top_1(answers: Sequence[frozenset[int]]) -> Metric:
+    """Each sample has the classes that its label names: two classes may share a name."""
+
+    def right(outputs: Outputs, _: Outputs) -> Shares:
+        pairs = zip(_classes(outputs).tolist(), answers, strict=True)
+        return np.array([found in wanted for found, wanted in pairs], np.float64)
+
+    return Metric("top-1", right)
+
+
+def recall_at_1(answers: Sequence[int]) -> Metric:
+    def first(outputs: Outputs, _: Outputs) -> Shares:
+        captions, photos = (Embeddings(_first(outputs[side]), "") for side in ("text", "image"))
+        return np.asarray(rank_answers(captions, photos, answers) == 1, np.float64)
+
+    return Metric("recall", first, answers)
+
+
+def users_metric(reference: str, files: Sequence[Path]) -> Metric:
+    """`file.py:function`. Photo search gives it its outputs under "image" and "text"."""
+    function = load_function(reference)
+
+    def copied(outputs: Outputs) -> object:
+        parts = {
+            part: [{name: values.copy() for name, values in row.items()} for row in rows]
+            for part, rows in outputs.items()
+        }
+        return parts if len(parts) > 1 else next(iter(parts.values()))
+
+    def call(outputs: Outputs, expected: Outputs) -> Shares:
+        with users_code(reference):
+            points = float(function(copied(outputs), copied(expected), list(files)))
+        if not math.isfinite(points):
+            raise InputError(f"{reference} returned {points}. Make it return a finite number.")
+        return np.array([points / 100])
+
+    return Metric(reference, call)
