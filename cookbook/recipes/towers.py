@@ -73,8 +73,11 @@ class Towers:
         return Embeddings(vectors, self.snapshot.space_id)
 
     def runner(self, side: Side, threads: int = 1) -> Runner:
+        return self.runnable(side).open(threads)
+
+    def runnable(self, side: Side) -> Graph:
         """On the CPU, whatever the backend: a host need not have the device's GPU."""
-        return tower_graph(self.snapshot, side, self.graph(side).parent).on_cpu().open(threads)
+        return tower_graph(self.snapshot, side, self.graph(side).parent).on_cpu()
 
     def float_graph(self, side: Side) -> Path:
         """The graph from which an int8 one is made, or else the tower's own."""

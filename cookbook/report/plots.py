@@ -94,6 +94,24 @@ def plot_bars(title: str, unit: str, groups: Mapping[str, Mapping[str, float]]) 
     plt.show()
 
 
+def plot_schemes(title: str, rows: Mapping[str, Mapping[str, float]], cosine: str) -> None:
+    """Each scheme's loss against its time. A circle's area is the file's size."""
+    lossy = {name: row for name, row in rows.items() if name != "float32"}
+    axes = _axes(title, "ms on one thread", "1 - cosine to float32")
+    axes.figure.set_figheight(4.4)  # type: ignore[union-attr]
+    largest = max(row["file MB"] for row in rows.values())
+    for at, (name, row) in enumerate(lossy.items()):
+        place, color = (row["ms"], max(1 - row[cosine], 5e-5)), plt.get_cmap("tab20")(2 * at % 19)
+        size = 700 * row["file MB"] / largest
+        axes.scatter(*place, size, color=color, alpha=0.7, label=f"{at + 1}  {name}")
+        axes.annotate(str(at + 1), place, ha="center", va="center", fontsize=8)
+    axes.axvline(rows["float32"]["ms"], color="black", linewidth=0.8, label="float32's time")
+    axes.set(yscale="log", xlim=0, ylim=(2e-5, 2))
+    axes.set_xlim(right=1.08 * max(row["ms"] for row in rows.values()))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=0.5, fontsize=9)
+    plt.show()
+
+
 def plot_curves(across: str, up: str, curves: Mapping[str, Mapping[float, float]]) -> None:
     axes = _axes("", across, up)
     for name, points in curves.items():

@@ -1,0 +1,53 @@
+"""The samples on which the chapter on quantization compares its schemes."""
+
+import csv
+import tempfile
+from pathlib import Path
+
+from cookbook.core.bundle import NetworkBundle
+from cookbook.inputs.captions import read_captions
+from cookbook.quantize.metrics import COSINE, recall_at_1
+from cookbook.recipes.budget_data import Split, split_data
+from cookbook.recipes.demo import (
+    Sample,
+    calibration_sample,
+    check_sample,
+    demo_labels,
+    photo_folder,
+)
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.runner import Arrays
+
+_CALIBRATION = 8  # for static ranges. A transformer's tensors are many and large.
+
+
+def search_split(towers: Towers, size: int, photos: str, captions: str) -> tuple[Sample, Split]:
+    """A user's photos have no captions, so they are judged by cosine alone."""
+    if captions:
+        data = read_captions(Path(captions).expanduser())
+        rows = [row for row in zip(data.captions, data.answers, strict=True) if row[1] < size]
+        sample = Sample(data.photos[:size], [text for text, _ in rows])
+        metric = recall_at_1([answer for _, answer in rows])
+    else:
+        sample = check_sample(size, towers.snapshot.preprocessing, photos)
+        metric = COSINE if photos else recall_at_1(range(len(sample.photos)))
+
+    def inputs(of: Sample) -> dict[str, list[Arrays]]:
+        return {
+            "image": [{"pixels": tensor} for tensor in towers.tensors("image", of)],
+            "text": [{"tokens": tensor} for tensor in towers.tensors("text", of)],
+        }
+
+    tuning = calibration_sample(min(size, _CALIBRATION))
+    return sample, Split(inputs(tuning), inputs(sample), metric)
+
+
+def classifier_split(bundle: NetworkBundle, size: int, photos: str, *, labelled: bool) -> Split:
+    """The demo's labels are ImageNet's classes, so they suit only a model that knows those."""
+    folder = photo_folder(photos)
+    if photos or not labelled:
+        return split_data(bundle, folder, None, None, size)
+    with tempfile.TemporaryDirectory() as scratch:
+        with (labels := Path(scratch, "labels.csv")).open("w", encoding="utf-8") as stream:
+            csv.writer(stream).writerows([("file", "label"), *demo_labels().items()])
+        return split_data(bundle, folder, labels, None, size)
