@@ -6,6 +6,7 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 
 KERNELS = Path("cookbook/vectors/kernels")
+DISTANCES = Path("cookbook/vectors/distance_kernels")
 SHIPPED = {
     f"cookbook.shipped.{folder}": folder for folder in ("cpp", "data", "notebooks", "snapshots")
 }
@@ -23,6 +24,18 @@ OPERATOR = Extension(
     optional=True,
 )
 
+
+def kernels(module: str, folder: Path) -> Extension:
+    return Extension(
+        module,
+        sources=sorted(path.as_posix() for path in folder.glob("*.c")),
+        depends=sorted(path.as_posix() for path in folder.glob("*.h")),
+        # No fused multiply-add, so that a score has the same bits on x86 and Arm.
+        extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
+        py_limited_api=True,
+    )
+
+
 setup(
     packages=[*find_packages(include=["cookbook*"]), *SHIPPED],
     package_dir=SHIPPED,
@@ -31,18 +44,12 @@ setup(
         "cookbook": ["py.typed"],
         "cookbook.micro": ["firmware/*", "host/*"],
         "cookbook.vectors": ["*.pyi"],
-        **{name: ["*.*", "results/*.json"] for name in SHIPPED},
+        **{name: ["*.*", "results/*.json", "networks/*.json"] for name in SHIPPED},
     },
     ext_modules=[
         *([OPERATOR] if (platform.system(), platform.machine()) == ("Linux", "x86_64") else []),
-        Extension(
-            "cookbook.vectors._scan",
-            sources=sorted(path.as_posix() for path in KERNELS.glob("*.c")),
-            depends=sorted(path.as_posix() for path in KERNELS.glob("*.h")),
-            # No fused multiply-add, so that a score has the same bits on x86 and Arm.
-            extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
-            py_limited_api=True,
-        ),
+        kernels("cookbook.vectors._scan", KERNELS),
+        kernels("cookbook.vectors._distances", DISTANCES),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -11,24 +11,34 @@ from cookbook.core.errors import InputError
 from cookbook.core.text import read_text
 
 _LIMIT_MB = 64
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    cells: tuple[str, ...]  # in the order of the columns asked for
+    cells: tuple[str, ...]
 
 
 def read_table(path: Path, columns: tuple[str, ...]) -> list[Row]:
     """The named columns of every row that is not blank. Other columns are ignored."""
-    lines = list(io.StringIO(read_text(path, _LIMIT_MB)))
-    start, delimiter, header = _find_header(path, lines, columns)
+    header, rows = read_whole_table(path, columns)
     places = [header.index(column) for column in columns]
+    return [Row(row.line, tuple(row.cells[place] for place in places)) for row in rows]
+
+
+def read_lines(path: Path) -> list[str]:
+    return list(io.StringIO(read_text(path, _LIMIT_MB)))
+
+
+def read_whole_table(path: Path, required: tuple[str, ...]) -> tuple[list[str], list[Row]]:
+    """Every heading, in lower case, and every row that is not blank."""
+    lines = read_lines(path)
+    start, delimiter, header = _find_header(path, lines, required)
     width = len(_without_trailing_blanks(header))
     rows = []
-    for line, cells in _records(path, lines, start, delimiter):
+    for line, cells in records(path, lines, start, delimiter):
         if len(cells) > width:
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under {width} headings. "
@@ -36,15 +46,15 @@ def read_table(path: Path, columns: tuple[str, ...]) -> list[Row]:
             )
         cells += [""] * (width - len(cells))
         if any(cells) and _headings(cells) != header[:width]:
-            rows.append(Row(line, tuple(cells[place] for place in places)))
-    return rows
+            rows.append(Row(line, tuple(cells)))
+    return header[:width], rows
 
 
 def _find_header(
     path: Path, lines: list[str], columns: tuple[str, ...]
 ) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
-        for delimiter in _DELIMITERS:
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
+        for delimiter in DELIMITERS:
             cells = next(csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True), [])
             header = _headings(cells)
             if not set(columns) <= set(header):
@@ -56,7 +66,7 @@ def _find_header(
     raise InputError(f"{path} has no header row. Start it with the line: {','.join(columns)}")
 
 
-def _records(
+def records(
     path: Path, lines: list[str], start: int, delimiter: str
 ) -> Iterator[tuple[int, list[str]]]:
     body = (line.rstrip(" \n") + "\n" for line in lines[start:])

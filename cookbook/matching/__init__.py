@@ -1,0 +1,1 @@
+"""Decisions from distances: thresholds, verification, identification and tracking."""

@@ -1,0 +1,110 @@
+"""Five metrics, as SciPy defines them: for a pair, for one against many, and for many."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cookbook.core.errors import InputError, did_you_mean
+from cookbook.vectors import _distances
+from cookbook.vectors.embeddings import real_array
+
+__all__ = ["distance", "distances", "nearest"]
+
+Metric = Literal["euclidean", "cosine", "inner_product", "manhattan", "hamming"]
+METRICS: tuple[Metric, ...] = get_args(Metric)  # in the order of the kernel's enum
+MAX_PAIRS = 2**28
+Doubles = NDArray[np.float64]
+
+_BITS = len(METRICS)
+
+
+def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "cosine") -> float:
+    first, second = _array(a, "first vector", 1), _array(b, "second vector", 1)
+    return float(_matrix({"first vector": first, "second vector": second}, metric)[0, 0])
+
+
+def distances(queries: ArrayLike, rows: ArrayLike, metric: Metric = "cosine") -> Doubles:
+    """`(m, d)` against `(n, d)` gives `(m, n)`."""
+    sides = {"queries": _array(queries, "queries", 2), "rows": _array(rows, "rows", 2)}
+    return _matrix(sides, metric)
+
+
+def nearest(
+    query: ArrayLike, rows: ArrayLike, k: int, metric: Metric = "cosine"
+) -> tuple[NDArray[np.intp], Doubles]:
+    """The closest `min(k, n)` rows and their values, closest first. Ties go to the lower row."""
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
+    (values,) = _matrix(
+        {"query": _array(query, "query", 1), "rows": _array(rows, "rows", 2)}, metric
+    )
+    keys = -values if metric == "inner_product" else values
+    ids = np.arange(len(keys))
+    if k < len(keys):
+        ids = np.flatnonzero(keys <= np.partition(keys, k - 1)[k - 1])
+    ids = ids[np.argsort(keys[ids], kind="stable")[:k]]
+    return ids, values[ids]
+
+
+def _array(values: ArrayLike, what: str, axes: int) -> NDArray[Any]:
+    array = real_array(values, what)
+    if array.ndim != axes or not array.shape[-1]:
+        shape = "(d,)" if axes == 1 else "(n, d)"
+        raise InputError(
+            f"The {what} must have the shape {shape} with d above 0, not {array.shape}. Reshape it."
+        )
+    return array
+
+
+def _matrix(sides: dict[str, NDArray[Any]], metric: Metric) -> Doubles:
+    if metric not in METRICS:
+        raise InputError(
+            f"There is no metric '{metric}'.{did_you_mean(str(metric), METRICS)} "
+            f"Choose from {', '.join(METRICS)}."
+        )
+    queries, rows = (np.atleast_2d(side) for side in sides.values())
+    if (dim := queries.shape[1]) != rows.shape[1]:
+        raise InputError(
+            f"Cannot compare vectors of {dim} numbers with vectors of {rows.shape[1]}. "
+            "Make both with the same model."
+        )
+    if len(queries) * len(rows) > MAX_PAIRS:
+        raise InputError(f"That is over the limit of {MAX_PAIRS:,} pairs. Pass fewer at a time.")
+    out = np.empty((len(queries), len(rows)))
+    if not out.size:
+        return out
+    if metric == "hamming" and queries.dtype == rows.dtype == bool:
+        queries, rows = _words(queries), _words(rows)
+        _distances.fill(_BITS, queries.shape[1], 8, queries, rows, out)
+        out /= dim
+        return out
+
+    rows = np.require(
+        rows, np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, ["C", "A"]
+    )
+    queries = np.require(queries, np.float64, ["C", "A"])
+    _distances.fill(METRICS.index(metric), dim, rows.itemsize, queries, rows, out)
+    # A bad vector shows in the result, which spares good ones a pass. Only Hamming hides it.
+    if metric == "hamming" or not np.isfinite(out).all():
+        for what, side in sides.items():
+            _check(side, what, metric)
+        if metric != "hamming":
+            raise InputError("These numbers are too large or small to square. Scale them first.")
+    return out
+
+
+def _words(bits: NDArray[Any]) -> NDArray[np.uint64]:
+    packed = np.zeros((len(bits), (bits.shape[1] + 63) // 64 * 8), np.uint8)
+    packed[:, : (bits.shape[1] + 7) // 8] = np.packbits(bits, axis=1)
+    return packed.view(np.uint64)
+
+
+def _check(side: NDArray[Any], what: str, metric: Metric) -> None:
+    faults = {"holds NaN or infinity": ~np.isfinite(side).all(axis=-1)}
+    if metric == "cosine":
+        faults["is all zeros, so it has no direction"] = ~side.any(axis=-1)
+    for fault, found in faults.items():
+        if found.any():
+            which = f"Row {found.argmax()} of the" if side.ndim == 2 else "The"
+            raise InputError(f"{which} {what} {fault}. Leave it out, or check its model.")
