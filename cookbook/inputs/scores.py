@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
+from cookbook.core.progress import announce
 from cookbook.inputs.numbers import read_numbers
 from cookbook.inputs.table import Row, read_whole_table
 
@@ -26,7 +28,7 @@ class Pairs:
     same: NDArray[np.bool_]
     identities: NDArray[np.intp] | None = None  # (n, 2), numbered from 0
 
-    def where(self, kept: NDArray[np.bool_]) -> "Pairs":
+    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp]) -> "Pairs":
         identities = None if self.identities is None else self.identities[kept]
         return Pairs(self.scores[kept], self.same[kept], identities)
 
@@ -99,6 +101,7 @@ def _identities(
         if (row := next(wrong, None)) is None:
             table = np.array([[_name(row.cells[at]) for at in columns] for row in rows], object)
             numbers = {name: number for number, name in enumerate(sorted(set(table.flat)))}
+            _warn_of_lookalikes(path, numbers)
             return np.array([numbers[name] for name in table.flat]).reshape(-1, 2)
         if len(named) == 2:
             a, b = (row.cells[at][:40] for at in columns)
@@ -107,6 +110,19 @@ def _identities(
                 "Name both, and write 1 just where they are the same."
             )
     return None
+
+
+def _warn_of_lookalikes(path: Path, names: Iterable[str]) -> None:
+    """One person under two spellings could stand in both halves of a split."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).strip(".,;'\"")
+        if (other := spellings.setdefault(plain, name)) != name:
+            announce(
+                f"warning: {path} has the identities {other[:40]!r} and {name[:40]!r}, which count "
+                "as two. If they are one, spell them alike."
+            )
+            return
 
 
 def _name(cell: str) -> str:

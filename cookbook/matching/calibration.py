@@ -48,11 +48,14 @@ def calibrate(
     lower_is_closer = _direction(pairs, lower_is_closer, warnings)
     sign = -1 if lower_is_closer else 1
     rising = replace(pairs, scores=sign * pairs.scores)
+    rising = rising.where(np.lexsort((rising.same, rising.scores)))  # so no row order matters
     whole = error_curve(rising.scores, rising.same)
 
     halves = split_by_identity(rising, seed)
     if not halves:
-        cause = "No identities are named" if pairs.identities is None else "The identities are few"
+        cause = "The identities are too few to split"
+        if pairs.identities is None:
+            cause = "There are no columns identity_a and identity_b"
         warnings.append(
             f"{cause}, so the rates are measured on the pairs that set the threshold, and are "
             "optimistic."

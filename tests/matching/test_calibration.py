@@ -119,6 +119,12 @@ def test_identities_are_found_under_any_headings(tmp_path, names):
     assert found.identities.tolist() == pairs.identities.tolist()
 
 
+def test_one_name_in_two_spellings_is_pointed_out(tmp_path, capsys):
+    (tmp_path / "s.csv").write_text("score,label,a,b\n0.9,1,Anna,Anna\n0.1,0,anna.,Bo")
+    read_pairs(tmp_path / "s.csv")
+    assert "'Anna' and 'anna.'" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "text",
     [
