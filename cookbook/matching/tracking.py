@@ -9,6 +9,8 @@ from cookbook.inputs.mot import Boxes
 from cookbook.matching.tracker import Settings, Track, Tracker
 from cookbook.vectors.distances import Doubles
 
+_LONGEST_FILL = 0.4  # seconds. Beyond that, a straight line is often wrong
+
 
 def usual_birth_score(scores: Doubles) -> float:
     """ByteTrack's 0.7, of the best score. Scores that are no probabilities have only an order."""
@@ -31,7 +33,11 @@ def track_boxes(
         camera[frame] = np.pad(tracker.camera, (0, 2))
     found = []
     for track in tracker.confirmed:
-        sightings = track.sightings[track.unsure :] if online else _filled(track, camera)
+        sightings = (
+            track.sightings[track.unsure :]
+            if online
+            else _filled(track, camera, _LONGEST_FILL * settings.fps)
+        )
         found += [[frame, track.id, *box, score] for frame, box, score in sightings]
     return Boxes.of(found)
 
@@ -45,10 +51,14 @@ def _frames(detections: Boxes, tracker: Tracker) -> Iterator[int]:
         yield (frame := filled)
 
 
-def _filled(track: Track, camera: dict[int, Doubles]) -> list[tuple[int, Doubles, float]]:
+def _filled(
+    track: Track, camera: dict[int, Doubles], longest: float
+) -> list[tuple[int, Doubles, float]]:
     """While it was hidden, it went in a straight line through the scene."""
     sightings = list(track.sightings)
     for (start, first, before), (end, last, after) in pairwise(track.sightings):
+        if end - start - 1 > max(longest, 1):
+            continue
         for frame in range(start + 1, end):
             share = (frame - start) / (end - start)
             box = (1 - share) * (first - camera[start]) + share * (last - camera[end])

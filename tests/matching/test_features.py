@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
+from cookbook.bench.distances import bench_kernel
 from cookbook.core.errors import InputError
 from cookbook.matching.features import FeatureExtractor
 from cookbook.matching.health import check_health
@@ -147,3 +148,9 @@ def test_the_health_command_takes_bundles_and_arrays(cli, bundles, photos, tmp_p
     (tmp_path / "text.npy").write_text("1,2,3")
     assert "numpy.save" in cli.refuses("health", tmp_path / "text.npy")
     assert "--photos" in cli.refuses("health", mnn)
+
+
+def test_the_kernel_benchmark_has_its_peers():
+    rows = bench_kernel(small=True)
+    assert {row["peer"] for row in rows} == {"SciPy", "numpy, float32 sums", "numkong"}
+    assert len({row["case"] for row in rows}) == 3

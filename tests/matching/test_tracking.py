@@ -36,17 +36,17 @@ def test_hungarian_has_the_least_total_and_no_solver_passes_the_gate(values):
 
 @pytest.mark.parametrize("solver", ["hungarian", "greedy"])
 def test_a_track_is_carried_through_empty_frames_and_dies_after_a_second(solver):
-    seen = [*range(1, 21), *range(36, 46), *range(80, 90), 10**8]
+    seen = [*range(1, 11), *range(16, 21), *range(36, 46), *range(80, 90), 10**8]
     found, settings = Boxes.of(walker(seen)), Settings(solver=solver)
     tracks = track_boxes(found, settings)
-    assert tracks.frames[tracks.ids == 1].tolist() == list(range(1, 46))
+    assert tracks.frames[tracks.ids == 1].tolist() == [*range(1, 21), *range(36, 46)]  # short gaps
     assert tracks.frames[tracks.ids == 2].tolist() == list(range(80, 90))
     np.testing.assert_allclose(tracks.boxes[:, 0], 4 * tracks.frames, atol=3)
     assert set(track_boxes(found, settings, online=True).frames) == set(seen) - {80, 81, 10**8}
 
 
 def test_objects_that_move_as_one_are_carried_through_empty_frames():
-    seen = [*range(1, 21), *range(33, 40)]
+    seen = [*range(1, 21), *range(31, 40)]
     tracks = track_boxes(Boxes.of(walker(seen) + walker(seen, top=300)), Settings())
     assert (len(set(tracks.ids)), len(tracks)) == (2, 78)
 
