@@ -5,6 +5,7 @@ from cookbook.cli.options import user_path
 from cookbook.cli.output import say, say_json, say_table, warn
 
 HELP = "Compare logged scores with a threshold's calibration, and warn of a shift."
+_WIDE_LIMIT = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +25,21 @@ def run(arguments: argparse.Namespace) -> int:
     shifts = monitor(threshold, log.scores, log.same)
     if shifted := any(shift.shifted for shift in shifts.values()):
         warn("The scores have shifted, so the error rates no longer hold. Calibrate again.")
+    elif any(shift.limit > _WIDE_LIMIT for shift in shifts.values()):
+        warn("Only a large shift would show. Calibrate on more identities, or log more scores.")
     if arguments.json:
-        groups = {name: vars(s) | {"shifted": s.shifted} for name, s in shifts.items()}
+        groups = {name: vars(s) for name, s in shifts.items()}
         say_json({"shifted": shifted, "groups": groups})
     else:
         rows = [
-            (name, s.scores, *(f"{v:.1%}" for v in list(vars(s).values())[1:]))
+            (
+                name,
+                s.scores,
+                *(
+                    f"{v:.1%}"
+                    for v in (s.accepted, s.expected_accepted, s.genuine_share, s.gap, s.limit)
+                ),
+            )
             for name, s in shifts.items()
         ]
         say_table([("pairs", "scores", "accepted", "expected", "genuine", "gap", "limit"), *rows])

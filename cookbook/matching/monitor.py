@@ -12,6 +12,7 @@ from cookbook.vectors.distances import Doubles
 
 LEAST_SCORES = 30
 _KOLMOGOROV = 1.63  # over the root of n, the gap that 1 sample in 100 exceeds by chance
+_FAR_LEEWAY = 5  # other people alone move the false-accept rate by a factor of a few
 _LEAST_LIMIT = 0.05  # with millions of scores, any gap would be significant
 
 
@@ -23,10 +24,7 @@ class Shift:
     genuine_share: float
     gap: float  # the largest between the two cumulative distributions
     limit: float
-
-    @property
-    def shifted(self) -> bool:
-        return self.gap > self.limit
+    shifted: bool
 
 
 def monitor(
@@ -59,4 +57,9 @@ def _shift(threshold: Threshold, scores: Doubles, mixtures: Doubles) -> Shift:
     limit = max(_LEAST_LIMIT, math.hypot(wander, _KOLMOGOROV / math.sqrt(len(scores))))
     accepted = float(threshold.accepts(scores).mean())
     due = share * (1 - threshold.frr) + (1 - share) * threshold.far
-    return Shift(len(scores), accepted, due, share, float(gaps.min()), limit)
+    shifted = bool(gaps.min() > limit)
+    if not mixtures.any():  # false accepts lie in a tail that is too thin to show in the gap
+        rate = max(threshold.far, threshold.target_far or 0, 1 / impostor.pairs)
+        usual = _FAR_LEEWAY * rate * len(scores)
+        shifted |= accepted * len(scores) > usual + 3 * math.sqrt(usual) + 1
+    return Shift(len(scores), accepted, due, share, float(gaps.min()), limit, shifted)

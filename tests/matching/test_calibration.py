@@ -200,3 +200,11 @@ def test_the_monitor_ignores_other_people_and_another_mixture_but_not_a_shift():
         assert monitor(threshold, log.scores - 1.5)["all"].shifted
         shifts = monitor(threshold, log.scores - 2 * log.same, log.same)
         assert shifts["genuine"].shifted and not shifts["impostor"].shifted
+
+
+def test_the_monitor_sees_false_accepts_that_hardly_move_the_distribution():
+    threshold = Threshold.of(calibrate(population(0)), "a", None)
+    log = population(1)
+    log.scores[::8] += 9
+    shift = monitor(threshold, log.scores, log.same)["impostor"]
+    assert shift.shifted and shift.gap < shift.limit
