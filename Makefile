@@ -40,7 +40,7 @@ lint: env
 env: $(READY)
 
 $(READY): environment.yml constraints.txt pyproject.toml setup.py \
-		$(wildcard cookbook/vectors/kernels/* cookbook/micro/firmware/* cookbook/micro/host/*)
+		$(wildcard cookbook/vectors/*kernels/* cookbook/micro/firmware/* cookbook/micro/host/*)
 	@sh scripts/setup-env.sh
 	@touch $@
 

@@ -113,6 +113,7 @@ def test_telemetry_is_off_before_its_libraries_load(no_sockets, tmp_path):
         (["index", "photos"], "host"),
         (["run"], "notebooks"),
         (["bench"], "bench"),
+        (["track", "det.txt", "--out", "tracks.txt"], "track"),
     ],
 )
 def test_a_verb_names_the_extra_that_it_needs(device, photos, tmp_path, words, extra):

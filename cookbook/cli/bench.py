@@ -8,12 +8,12 @@ from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, did_you_mean, needs_extra
 
 HELP = "Time indexing, search, the runtimes and HardSwish beside their peers, in one run."
-_NAMES = ("index", "search", "runtimes", "hardswish")
+_NAMES = ("index", "search", "runtimes", "hardswish", "distances")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "name", nargs="?", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all)"
+        "name", nargs="?", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all but the last)"
     )
     parser.add_argument(
         "models",
@@ -53,6 +53,11 @@ def run(arguments: argparse.Namespace) -> int:
             from cookbook.bench.hardswish import bench_hardswish
 
             rows += bench_hardswish(small=arguments.small)
+    if name == "distances":
+        with needs_extra("bench,convert", "Timing distances"):
+            from cookbook.bench.distances import bench_kernel, bench_routes
+
+            rows += bench_kernel(small=arguments.small) + bench_routes(small=arguments.small)
     timed, extras = _runtimes(arguments) if name in (None, "runtimes") else ([], {})
     if arguments.json:
         say_json({"machine": describe_machine(), "rows": [*rows, *timed], **extras})

@@ -54,13 +54,17 @@ def load_any_snapshot(reference: str | Path) -> AnySnapshot:
     return parse_snapshot(read_text(path, LIMIT_MB), str(path))
 
 
-def parse_snapshot(text: str, origin: str) -> AnySnapshot:
+def strict_json(text: str, origin: str) -> Any:
     try:
-        fields = json.loads(
+        return json.loads(
             text, object_pairs_hook=_without_repeats, parse_constant=_refuse, parse_float=_finite
         )
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not valid JSON: {error}. Correct it there.") from error
+
+
+def parse_snapshot(text: str, origin: str) -> AnySnapshot:
+    fields = strict_json(text, origin)
     if not isinstance(fields, dict) or type(fields.get("format")) is not int:
         raise InputError(
             f"{origin} is not a snapshot: it needs a whole number under 'format'. "

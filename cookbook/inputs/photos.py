@@ -143,7 +143,7 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
         upright = flatten(image, recipe.background)
         if turn is not None:
             upright = upright.transpose(turn)
-        small = _fitted(upright, recipe)
+        small = fitted(upright, recipe)
         del image, upright
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
@@ -157,7 +157,7 @@ def _least_size(recipe: Preprocessing) -> tuple[int, int]:
     return side, side
 
 
-def _fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:
+def fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:
     resample, kept = Image.Resampling[recipe.filter.upper()], (recipe.width, recipe.height)
     if not recipe.shorter_side:
         return image.resize(kept, resample)

@@ -13,6 +13,7 @@ from cookbook.core.errors import InputError, did_you_mean, first_sentence, needs
 from cookbook.core.locations import similar_path
 from cookbook.core.text import read_text
 from cookbook.core.user_code import is_function, load_function
+from cookbook.models.features import PREFIX, without_classifier
 from cookbook.models.source import Source, image_source
 
 FORMS = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
@@ -21,6 +22,8 @@ FORMS = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
 def load_source(reference: str, *, pretrained: bool, seed: int) -> Source:
     """Seeded, so that whatever is random in it comes out the same again."""
     family, _, name = reference.partition(":")
+    if reference.startswith(PREFIX):
+        return without_classifier(load_source(name, pretrained=pretrained, seed=seed), name)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if is_function(reference):

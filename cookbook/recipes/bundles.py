@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cookbook.core.bundle import AnyBundle, Bundle, open_any_bundle
 from cookbook.core.errors import InputError
+from cookbook.core.network_snapshot import AnySnapshot
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot, shipped_snapshots
 from cookbook.library.folder import is_library, reading_library
@@ -36,10 +37,14 @@ def resolve_bundle(reference: str) -> Bundle:
     folder = bundle_cache_path(snapshot)
     with suppress(InputError):
         return Bundle.open(folder)
+    build_in_child(snapshot, reference, folder)
+    return Bundle.open(folder)
 
+
+def build_in_child(snapshot: AnySnapshot, reference: str, folder: Path) -> None:
+    """The child's gigabytes are gone by the time that the bundle is used."""
     announce(f"Building the bundle '{snapshot.name}' from {snapshot.model.source}, this once.")
-    # In a child, whose gigabytes are gone by the time that photos are indexed.
-    build = ["build", str(path), "--out", str(folder)]
+    build = ["build", str(Path(reference).expanduser()), "--out", str(folder)]
     child = subprocess.run(
         [sys.executable, "-P", "-m", "cookbook", *build], stdout=subprocess.DEVNULL, check=False
     )
@@ -48,4 +53,3 @@ def resolve_bundle(reference: str) -> Bundle:
             f"The bundle '{snapshot.name}' could not be built here. Mend the fault above, or run "
             f"'cookbook build {reference} --out FOLDER' on another machine and name that folder."
         )
-    return Bundle.open(folder)

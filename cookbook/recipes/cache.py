@@ -11,7 +11,7 @@ from cookbook.core.atomic import atomic_folder
 from cookbook.core.digests import short_digest
 from cookbook.core.locations import cache_folder
 from cookbook.core.manifest import DamagedError, verify_manifest, write_manifest
-from cookbook.core.snapshot import RECORDS, Snapshot
+from cookbook.core.snapshot import RECORDS, Recorded
 
 
 def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
@@ -28,6 +28,6 @@ def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
     return folder
 
 
-def bundle_cache_path(snapshot: Snapshot) -> Path:
+def bundle_cache_path(snapshot: Recorded) -> Path:
     recipe = snapshot.hashed(without=RECORDS)
     return cache_folder() / "bundles" / short_digest([cookbook.__version__, recipe])

@@ -19,7 +19,7 @@ def is_photo_search(model: str) -> bool:
     """Whether MODEL has the two towers that `snapshot_for` describes, or is a single network."""
     from cookbook.models.zoo import read_config
 
-    if is_function(model) or model.startswith(("timm:", "torchvision:")):
+    if is_function(model) or model.startswith(("timm:", "torchvision:", "features:")):
         return False
     return (
         _shipped_for(model) is not None
