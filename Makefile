@@ -16,7 +16,7 @@ LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser)
 .PHONY: demo test lab bench lint env lock
 
 demo: env
-	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
+	@$(BIN)/cookbook run 01_export 04_quantization 05_search -p every_scheme false -p classifier "" \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
 test: env

@@ -51,5 +51,5 @@ def test_make_demo_passes_its_arguments_as_typed(tmp_path):
     photos, query = "Jo's [2024]/100%", 'a "$5" sign; `ls` #1 $(x)'
     make = ["make", "--no-print-directory", "--old-file=env", "demo", f"BIN={tmp_path}"]
     words = run([*make, f"PHOTOS={photos}", f"QUERY={query}"], cwd=ROOT).stdout.splitlines()
-    assert words[4:] == ["-p", "photos", photos, "-p", "query", query]
-    assert run(make, cwd=ROOT).stdout.split() == ["run", *words[1:4]]
+    assert words[-6:] == ["-p", "photos", photos, "-p", "query", query]
+    assert run(make, cwd=ROOT).stdout.splitlines() == words[:-6]

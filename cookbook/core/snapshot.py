@@ -1,6 +1,6 @@
 """The snapshot: a recipe for a bundle, and the three identities that follow from it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
@@ -18,7 +18,7 @@ SIDES: tuple[Side, Side] = ("image", "text")
 Runtime = Literal["onnxruntime", "ncnn", "mnn", "tflite", "tflite-micro"]
 Backend = Literal["cpu", "vulkan"]
 Precision = Literal["float32", "float16", "bfloat16", "int8", "int4"]
-Activations = Literal["per_token", "per_tensor", "static", "float"]
+Activations = Literal["per_token", "per_token_after_gelu", "per_tensor", "static", "float"]
 Calibration = Literal["minmax", "percentile", "kl"]
 Rewrite = Literal["approximate-gelu", "fold-batchnorm", "fuse-layernorm"]
 PRECISIONS: dict[Runtime, tuple[Precision, ...]] = {
@@ -29,7 +29,7 @@ PRECISIONS: dict[Runtime, tuple[Precision, ...]] = {
     "tflite-micro": ("int8",),
 }
 ACTIVATIONS: dict[Runtime, tuple[Activations, ...]] = {
-    "onnxruntime": ("per_token", "per_tensor", "static", "float"),
+    "onnxruntime": get_args(Activations),
     "ncnn": ("static",),
     "mnn": ("static", "per_token"),
     "tflite": ("static", "per_token"),
@@ -112,7 +112,8 @@ class Quantization(Section):
     """A plan for integers. Without `float_layers` it is unresolved, and a build scans for them."""
 
     weight_bits: Literal[4, 7, 8]
-    weight_scales: Literal["per_tensor"] | None = None  # null is one for each output channel
+    # Null is one for each output channel. So is "paired", by its largest sum of two neighbours.
+    weight_scales: Literal["per_tensor", "paired"] | None = None
     activations: Activations
     symmetric: Literal[True] | None = None  # static ranges are centred on zero
     convolutions: Literal[True] | None = None  # ONNX's Conv and Gemm are layers too
@@ -135,6 +136,8 @@ class Quantization(Section):
             raise ValueError("4-bit weights go with float activations, and no others do")
         if self.activations != "static" and (self.symmetric or self.calibration or self.ranges):
             raise ValueError("'symmetric', 'calibration' and 'ranges' are for static activations")
+        if self.weight_scales == "paired" and self.weight_bits != 7:
+            raise ValueError("paired scales are for 7 weight_bits")
         if any(low > high for _, low, high in self.ranges or ()):
             raise ValueError("a range must have its lowest value first")
         return self

@@ -85,7 +85,7 @@ def choose_groups(keys: Tensor, importance: Tensor, count: int) -> Tensor:
     importance times their distance to the nearest such token. They go in rounds, and hand their
     importance on, so that a token is not merged into one that has gone itself.
     """
-    units = normalize(keys, dim=1)
+    units = keys * _lengths(keys).reciprocal()
     distances = 1 - units @ units.T  # a row for each token that stays so far, a column for each
     staying, held = torch.arange(len(keys)), importance
     for left in sorted({len(keys) - count + count * n // _ROUNDS for n in range(_ROUNDS)})[::-1]:
@@ -105,5 +105,10 @@ def merge(tokens: Tensor, sizes: Tensor, groups: Tensor) -> tuple[Tensor, Tensor
     """Each group's mean, at its members' mean length: a plain mean would be shorter."""
     members = groups * sizes
     totals = members.sum(2, keepdim=True)
-    lengths = members @ tokens.norm(dim=2, keepdim=True) / totals
-    return normalize(members @ tokens, dim=2) * lengths, totals.transpose(1, 2)
+    sums = members @ tokens
+    return sums * (members @ _lengths(tokens) / totals / _lengths(sums)), totals.transpose(1, 2)
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    """Spelled out, because ONNX Runtime's ReduceL2 is several times slower."""
+    return ((rows * rows).sum(-1, keepdim=True) + 1e-12).sqrt()

@@ -12,6 +12,8 @@ from cookbook.core.snapshot import Quantization
 from cookbook.quantize.rounding import TINY, round_channels, round_weights
 from cookbook.quantize.surgery import GraphWriter, attributes_of
 
+_DEEPEST_GELU = np.float32(0.17)  # no GELU is below minus this
+
 
 def dynamic_int8(
     graph: onnx.ModelProto, chosen: Collection[str], scheme: Quantization
@@ -39,13 +41,16 @@ class _DynamicWriter(GraphWriter):
     def __init__(self, graph: onnx.ModelProto, scheme: Quantization) -> None:
         super().__init__(graph)
         self._scheme = scheme
+        # The loudest tokens come out of GELUs, so scaling only those saves time and loses little.
+        only_gelus = scheme.activations == "per_token_after_gelu"
+        self._gelus = {n.output[0] for n in graph.graph.node if only_gelus and n.op_type == "Gelu"}
         # Query, key and value read one tensor, which is quantized once.
         self._activations: dict[tuple[str, bool], tuple[list[str], str | None]] = {}
 
     def add_linear(self, node: onnx.NodeProto) -> None:
         """ONNX Runtime fuses this pattern into one int8 kernel."""
         codes, scales = round_channels(self.values(node.input[1]).T, self._scheme)
-        per_token = self._scheme.activations == "per_token"
+        per_token = self._scheme.activations == "per_token" or node.input[0] in self._gelus
         inputs, peaks = self._activation(node.input[0], per_token=per_token)
         output = f"{node.name}/scaled" if peaks else node.output[0]
         stored = as_stored(codes.T, self._scheme.weight_bits)
@@ -102,10 +107,12 @@ class _DynamicWriter(GraphWriter):
         if per_token:
             # The kernel has one scale for the tensor. Dividing each token by its own peak first,
             # and multiplying back after, keeps one loud token from taking everyone's range.
-            sizes = self.op("Abs", [source], f"{source}/sizes")
+            sizes, least = source, _DEEPEST_GELU
+            if source not in self._gelus:
+                sizes, least = self.op("Abs", [source], f"{source}/sizes"), TINY
             last_axis = self.constant("last_axis", np.array([-1], np.int64))
             largest = self.op("ReduceMax", [sizes, last_axis], f"{source}/largest")
-            peaks = self.op("Max", [largest, self.constant("tiny", TINY)], f"{source}/peaks")
+            peaks = self.op("Max", [largest, self.constant(f"least {least}", least)], f"{source}/peaks")
             levelled = self.op("Div", [source, peaks], f"{source}/levelled")
         outputs = [f"{levelled}/{part}" for part in ("codes", "scale", "zero")]
         self.nodes.append(

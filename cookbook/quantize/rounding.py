@@ -35,12 +35,24 @@ def round_channels(
     bias_in_input_steps: NDArray[np.float32] | None = None,
 ) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """Codes and a scale for each row, which is an output channel, even if all share one."""
-    flat, axis = rows.reshape(len(rows), -1), None if plan.weight_scales else 1
+    flat, axis = rows.reshape(len(rows), -1), None if plan.weight_scales == "per_tensor" else 1
     scales = np.broadcast_to(round_weights(flat, plan.weight_bits, axis)[1], (len(rows), 1))
+    if plan.weight_scales == "paired" and rows.ndim == 2:
+        scales = _paired_scales(flat)
     if bias_in_input_steps is not None:  # for a dead channel: a bias, and weights of nearly 0
         scales = np.maximum(scales, np.abs(bias_in_input_steps)[:, None] / _MOST_BIAS_STEPS)
     codes = np.rint(flat / scales).astype(np.int8).reshape(rows.shape)
     return codes, scales[:, 0].astype(np.float32)
+
+
+def _paired_scales(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Finer than 7 bits, and as safe from overflow, for a linear layer.
+
+    x86 adds the products of weights 0 and 1, 2 and 3, and so on, in 16 bits. So it is such a pair
+    that must fit into 8 bits, and a row's largest weight seldom has a large neighbour.
+    """
+    pairs = np.pad(rows, ((0, 0), (0, rows.shape[1] % 2))).reshape(len(rows), -1, 2).sum(axis=2)
+    return round_weights(np.hstack([rows, pairs]), 8, axis=1)[1]
 
 
 def range_of(plan: Quantization, tensor: str) -> tuple[float, float]:

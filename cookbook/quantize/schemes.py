@@ -41,10 +41,11 @@ def choose_scheme(
         raise InputError("These weights never share one scale. Leave --per-tensor out.")
     # Where the choice was ours, a transformer's few convolutions are quicker left in float.
     by_habit = activations == "per_token" and not wishes.activations
+    # 7 bits cannot overflow the fast kernel of x86 without VNNI.
+    bits = wishes.weight_bits or (7 if runtime == "onnxruntime" else 8)
     fields = {
-        # 7 bits cannot overflow the fast kernel of x86 without VNNI.
-        "weight_bits": wishes.weight_bits or (7 if runtime == "onnxruntime" else 8),
-        "weight_scales": "per_tensor" if wishes.per_tensor else None,
+        "weight_bits": bits,
+        "weight_scales": "per_tensor" if wishes.per_tensor else "paired" if bits == 7 else None,
         "activations": activations,
         "symmetric": wishes.symmetric or (static and runtime in ("ncnn", "mnn")) or None,
         "convolutions": runtime == "onnxruntime" or None,

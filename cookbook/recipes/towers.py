@@ -24,7 +24,7 @@ from cookbook.runtimes.runner import Runner, run_single
 from cookbook.vectors.embeddings import Embeddings
 
 # Raise this with any change to the export or the int8 rewrite, to retire cached graphs.
-_GRAPH_REVISION = 5
+_GRAPH_REVISION = 6
 _CHECK_SAMPLES = 4
 
 

@@ -131,3 +131,10 @@ def test_a_file_cut_short_is_refused(kind, share, recipe):
 def test_broken_exif_does_not_cost_the_photo(pixels):
     broken = pixels(picture(0), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7fnonsense")
     assert distance(broken, pixels(picture(0), "JPEG")) == 0
+
+
+def test_the_smallest_decode_takes_a_heics_thumbnail_and_keeps_its_facts(recipe, test_data):
+    photo = next((test_data / "photos-exif").rglob("arrow.heic"))
+    full, small = (load_photo(photo, recipe.changed(decode=d)) for d in ("reduced", "smallest"))
+    assert (small.size, small.capture) == (full.size, full.capture) and full.size == (3024, 4032)
+    assert 0 < np.abs(small.pixels.astype(int) - full.pixels).mean() < 6

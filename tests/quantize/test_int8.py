@@ -11,6 +11,7 @@ from cookbook.quantize.sensitivity import choose_float_layers, cosine_loss, run_
 from cookbook.recipes.demo import calibration_sample
 from cookbook.recipes.planning import DEFAULT_SCHEME
 from cookbook.recipes.towers import Towers
+from cookbook.runtimes.onnx_runtime import OnnxRunner
 
 EXAMPLES = [torch.ones(1, 6, 64)]
 SAMPLES = list(np.random.default_rng(0).normal(size=(8, 1, 6, 64)).astype(np.float32))
@@ -95,3 +96,23 @@ def test_a_loud_token_leaves_the_others_their_precision(ones):
 def test_a_plan_for_another_model_is_refused(planted):
     with pytest.raises(InputError, match="no such layer"):
         apply_plan(planted, DEFAULT_SCHEME.changed(float_layers=["fc9"]))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 7), (6, 64), (13, 1031)])
+@pytest.mark.parametrize("brief", [False, True])
+def test_paired_weights_use_the_eighth_bit_and_never_saturate(rows, width, brief):
+    """Each channel has one large weight, then two, at every distance that a kernel might pair."""
+    weights = torch.zeros(32, width)
+    weights[:, 0] = 1
+    for channel in range(1, 32):
+        weights[channel, channel % width] = 1
+    weights[16:] = weights[16:].roll(1, 1)
+    model = torch.nn.Sequential(torch.nn.Linear(width, 32, bias=False)).eval()
+    model[0].weight.data = weights
+    graph = export_onnx(model, [torch.ones(1, rows, width)], ["x"], ["y"], 20)
+    quantized = apply_plan(graph, DEFAULT_SCHEME.changed(weight_scales="paired"))
+    (codes,) = (t for t in quantized.graph.initializer if t.name.endswith("/codes"))
+    assert onnx.numpy_helper.to_array(codes).max() == 127
+    runner = OnnxRunner(quantized.SerializeToString(), threads=1, brief=brief)
+    found = runner.run({"x": np.ones((1, rows, width), np.float32)})["y"]
+    np.testing.assert_allclose(found[0, -1], weights.sum(1), rtol=0.01)

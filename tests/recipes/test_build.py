@@ -130,7 +130,7 @@ def test_the_default_snapshot_rebuilds_elsewhere_with_an_empty_cache(default_bun
 
 def test_a_size_that_the_model_cannot_take(tiny_snapshot):
     with pytest.raises(InputError, match="height of 32"):
-        Towers(tiny_snapshot.changed(preprocessing=tiny_snapshot.preprocessing.changed(width=48)))
+        Towers(tiny_snapshot.changed(preprocessing=tiny_snapshot.preprocessing.changed(width=40)))
 
 
 def test_a_snapshot_named_as_a_bundle_is_built_once(cli, tiny_snapshot, photos, tmp_path):
