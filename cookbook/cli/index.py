@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=user_path,
         metavar="DIR",
-        help="may be left out with --bundle, to change the bundle of the photos that are indexed",
+        help="may be left out with --bundle or --structure, which then apply to the indexed photos",
     )
     add_library(parser)
     parser.add_argument(
@@ -29,6 +29,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend", choices=("cpu", "vulkan"), help="of an ncnn bundle (default: the bundle's)"
     )
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="keep a name, such as Screenshots or '*.gif', or a path out from now on; repeatable",
+    )
+    parser.add_argument(
+        "--include", action="append", default=[], metavar="PATTERN", help="lift an --exclude"
+    )
+    parser.add_argument(
+        "--structure",
+        choices=("auto", "exact", "approximate"),
+        help="how the library is searched from now on (default: as its snapshot says)",
+    )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="decode and embed on this Dask scheduler's workers"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -39,8 +57,9 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.recipes.bundles import resolve_bundle
 
     release_large_blocks_at_once()
-    changing = arguments.bundle or arguments.backend
-    if not arguments.folders and not (changing and has_bundle(arguments.library)):
+    changing = arguments.bundle or arguments.backend or arguments.structure
+    walking = arguments.exclude or arguments.include
+    if not arguments.folders and (walking or not (changing and has_bundle(arguments.library))):
         raise InputError("Name a folder of photos, as in: cookbook index ~/Pictures")
     check_folders(arguments.folders, arguments.library)
     reference = arguments.bundle or (None if has_bundle(arguments.library) else DEFAULT_SNAPSHOT)
@@ -52,7 +71,15 @@ def run(arguments: argparse.Namespace) -> None:
             own = bundle or resolve_bundle(str(arguments.library))
             bundle = stack.enter_context(with_backend(own, arguments.backend))
         counts = index_folders(
-            arguments.folders, arguments.library, bundle, threads=arguments.threads, warn=warn
+            arguments.folders,
+            arguments.library,
+            bundle,
+            threads=arguments.threads,
+            scheduler=arguments.scheduler,
+            exclude=arguments.exclude,
+            include=arguments.include,
+            structure=arguments.structure,
+            warn=warn,
         )
     if arguments.json:
         say_json(asdict(counts))

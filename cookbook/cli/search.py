@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--birthday", type=month_day, metavar="MM-DD", help='what "my birthday" means'
     )
     parser.add_argument("--html", type=user_path, metavar="FILE", help="also write a gallery")
+    parser.add_argument(
+        "--exact", action="store_true", help="scan every photo, also in a very large library"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -46,7 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.search.searcher import Searcher
 
     personal = {"birthday": arguments.birthday} if arguments.birthday else {}
-    searcher = Searcher(arguments.library, warn, today=arguments.today, personal=personal)
+    searcher = Searcher(
+        arguments.library, warn, today=arguments.today, personal=personal, exact=arguments.exact
+    )
     if text == "-":
         _answer_lines(searcher, arguments.k)
         return

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from cookbook.library.exclusions import Exclusions
     from cookbook.library.folder import reading_library
+    from cookbook.library.galleries import structure_in_use
     from cookbook.library.versions import list_versions
 
     with reading_library(arguments.library) as library, library.store.transaction():
@@ -27,6 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
             "snapshot": snapshot.name,
             "model": snapshot.model.source,
             **snapshot.identities(),
+            "structure": structure_in_use(library, snapshot),
+            "excluded": Exclusions.stored_in(store).patterns,
             "counts": {
                 "photos": store.count_searchable(active.feature_version),
                 "files": store.count_files(missing=False),
@@ -52,6 +56,7 @@ def _describe(report: dict[str, Any], *, everything: bool) -> None:
     from cookbook.library.versions import index_command
 
     facts = [(key, value) for key, value in report.items() if isinstance(value, str)]
+    facts += [("excluded", pattern) for pattern in report["excluded"]]
     say_table([*facts, *((key, f"{count:,}") for key, count in report["counts"].items())])
     others = [version for version in report["versions"] if version["state"] != "active"]
     if others:

@@ -9,6 +9,7 @@ from pathlib import Path
 from cookbook.core.errors import InputError, newer_format
 from cookbook.library.schema import APPLICATION_ID, FORMAT, MIGRATIONS
 
+BUNDLES = "bundles"  # the folder beside the database
 _WAIT_SECONDS = 120
 
 
@@ -46,6 +47,19 @@ class Database:
         with self._lock, self._clear_errors():
             self._connection.execute("VACUUM")
 
+    def check_whole(self) -> None:
+        """Writing into a damaged file spreads the damage, and SQLite sees only what it reads."""
+        with self.transaction() as db:
+            (verdict,) = db.execute("PRAGMA main.quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise self.damaged(verdict.splitlines()[-1])
+
+    def damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self._path} is damaged ({cause}), and was left as it is. "
+            "Restore it from a backup, or index into a new --library."
+        )
+
     def setting(self, key: str) -> str | None:
         with self.transaction() as db:
             row = db.execute("SELECT value FROM settings WHERE key = ?", [key]).fetchone()
@@ -61,6 +75,8 @@ class Database:
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables:  # new, or its first writer was killed
+            if self._path.with_name(BUNDLES).exists():  # which come after the tables
+                raise self.damaged("it is empty")
             return 0
         if application != APPLICATION_ID:
             raise InputError(f"{self._path} is another program's. Choose another --library.")
@@ -92,10 +108,7 @@ class Database:
                 "then run the command again. What was stored is kept."
             ) from error
         except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"{self._path} is damaged ({error}), and was left as it is. "
-                "Restore it from a backup, or index into a new --library."
-            ) from error
+            raise self.damaged(error) from error
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

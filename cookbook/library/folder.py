@@ -1,25 +1,23 @@
-"""A library on disk: the database, its own copies of bundles, and the gallery file."""
+"""A library on disk: the database, its own copies of bundles, and its gallery files."""
 
 import shlex
 import shutil
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-from cookbook.core.atomic import PARTIAL, atomic_file
+from cookbook.core.atomic import PARTIAL
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
-from cookbook.core.manifest import DamagedError
+from cookbook.core.manifest import MANIFEST, DamagedError
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE
+from cookbook.library.database import BUNDLES
 from cookbook.library.store import Active, Store
-from cookbook.vectors.gallery import Gallery
-from cookbook.vectors.gallery_file import Labels, map_gallery, open_gallery, write_gallery
 
 _DATABASE = "library.sqlite"
-_GALLERY = "gallery.bin"
+_LOCK = "writer.lock"
+GALLERY_FILES = ("gallery.bin", "recent.bin", "approximate.bin")
 
 
 class Library:
@@ -33,7 +31,7 @@ class Library:
         raise empty_library(self.folder)
 
     def bundle_folder(self, bundle_id: str) -> Path:
-        return self.folder / "bundles" / bundle_id
+        return self.folder / BUNDLES / bundle_id
 
     def open_bundle(self, bundle_id: str, *, unused: Collection[str] = ()) -> Bundle:
         try:
@@ -56,33 +54,6 @@ class Library:
             Bundle.open(folder)
         except InputError:
             bundle.copy_to(folder)
-
-    def gallery(self, active: Active, dimension: int) -> tuple[Gallery, Labels]:
-        """Searchable vectors and their photo ids. Call in the transaction that read `active`."""
-        path = self.folder / _GALLERY
-        if mapped := open_gallery(path, active.revision):
-            return mapped
-        with suppress(OSError), atomic_file(path) as stream:
-            self._write_gallery(stream, active, dimension)
-        if mapped := open_gallery(path, active.revision):
-            return mapped
-        with tempfile.TemporaryFile() as scratch:  # the library is read-only, or its disk is full
-            self._write_gallery(scratch, active, dimension)
-            mapped = map_gallery(scratch, active.revision)
-        assert mapped
-        return mapped
-
-    def _write_gallery(self, stream: BinaryIO, active: Active, dimension: int) -> None:
-        version = active.feature_version
-        rows = self.store.count_searchable(version)
-        with ExitStack() as cursors:  # each holds the database until it is closed
-            write_gallery(
-                stream,
-                active.revision,
-                rows,
-                dimension,
-                lambda: cursors.enter_context(closing(self.store.searchable_vectors(version))),
-            )
 
 
 def empty_library(folder: Path) -> InputError:
@@ -121,11 +92,13 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[Library]:
         raise InputError(
             f"{folder} is a file, and a library is a folder. Choose another --library."
         )
+    if any(folder.glob(f"{BUNDLES}/*/{MANIFEST}")) and (folder / _LOCK).exists():
+        _require_database(folder)
     if (folder / FILE_IN_BUNDLE).exists() and not is_library(folder):
         raise InputError(f"{folder} holds a {FILE_IN_BUNDLE} of its own. Choose another --library.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / "writer.lock").acquire(blocking=False)
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout as error:
         raise InputError(
             f"Another 'cookbook index' is writing to {folder}. Wait for it to finish."
@@ -133,6 +106,14 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[Library]:
     with lock, closing(Store(folder / _DATABASE, write=True)) as store:
         _sweep_drafts(folder)
         yield Library(folder, store)
+
+
+def _require_database(folder: Path) -> None:
+    if not is_library(folder):
+        raise InputError(
+            f"The library {folder} has lost its {_DATABASE}. "
+            "Restore that from a backup, or index into a new --library."
+        )
 
 
 def _require_library(folder: Path) -> None:
@@ -145,7 +126,7 @@ def _require_library(folder: Path) -> None:
 
 def _sweep_drafts(folder: Path) -> None:
     """Remove what a killed process left half-written."""
-    for name in (_GALLERY, FILE_IN_BUNDLE):
+    for name in (*GALLERY_FILES, FILE_IN_BUNDLE):
         for draft in folder.glob(f".{name}.*{PARTIAL}"):
             draft.unlink(missing_ok=True)
     for draft in folder.glob(f"bundles/.*{PARTIAL}"):

@@ -1,25 +1,30 @@
 """Bringing a library up to date with folders of photos."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from cookbook.core.bundle import Bundle
 from cookbook.core.diff import diff_snapshots
-from cookbook.core.errors import InputError
+from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.parallel import usable_cores
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.core.text import counted
+from cookbook.library.exclusions import Exclusions
 from cookbook.library.folder import Library, is_library, reading_library, writing_library
+from cookbook.library.galleries import choose_structure, refresh_galleries
 from cookbook.library.places import grouping_places
-from cookbook.library.reading import PhotoReader
+from cookbook.library.reading import Embedder, LocalEmbedder, PhotoReader
 from cookbook.library.recording import IndexCounts, Recorder
 from cookbook.library.store import Store
-from cookbook.library.survey import Survey, survey_files
+from cookbook.library.survey import Survey
 from cookbook.library.versions import index_command, pending_bundle, record_library
-from cookbook.library.walk import no_photos, not_a_folder, walk_photos
-from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.library.walk import no_photos, not_a_folder, outermost, walk_photos
+from cookbook.library.worklist import Job, Worklist
+from cookbook.runtimes.loading import load_text_encoder
+from cookbook.vectors.gallery import Structure
 
 _KEYS_NAMED = 6
 
@@ -43,6 +48,10 @@ def index_folders(
     bundle: Bundle | None,
     *,
     threads: int | None = None,
+    scheduler: str | None = None,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    structure: Structure | None = None,
     warn: Callable[[str], None] = announce,
 ) -> IndexCounts:
     """Embed what is new or changed, with `bundle` or else the library's own.
@@ -51,17 +60,26 @@ def index_folders(
     built beside the old ones, and searches move to it in one transaction at the end.
     """
     roots = check_folders(folders, library_folder)
-    threads = threads or usable_cores()
-    with writing_library(library_folder, create=True) as library:
+    with (
+        _embedders(scheduler, threads, library_folder) as open_embedder,
+        writing_library(library_folder, create=True) as library,
+    ):
         store, before, named = library.store, library.store.active(), bundle is not None
         bundle = bundle or library.open_bundle(library.active().bundle_id)
         version = bundle.snapshot.feature_version
         new_bundle = not before or before.bundle_id != bundle.id
         upgrading = before is not None and before.feature_version != version
 
-        survey = survey_files(store, roots, version, upgrading=upgrading)
+        exclusions = Exclusions.stored_in(store).changed(exclude, include)
+        for root in roots:
+            exclusions.check_root(root)
+        survey = Survey(store, version, upgrading=upgrading)
+        survey.look(roots, exclusions)
+        work, to_read = survey.work, survey.work.count(Job.READ)
+        if work.count(*Job) or new_bundle or exclude or include or structure:
+            store.check_whole()
         if before and new_bundle:
-            warn(_describe_change(library, bundle, len(survey.to_read) if upgrading else None))
+            warn(_describe_change(library, bundle, to_read if upgrading else None))
         elif not named and (pending := pending_bundle(library)):
             warn(f"An upgrade is unfinished. Resume it: {index_command(library.folder, pending)}")
         for warning in survey.warnings:
@@ -69,27 +87,31 @@ def index_folders(
 
         if new_bundle:
             load_text_encoder(bundle)  # for its probes: better to learn now than after indexing
-        reader = _load_reader(bundle, store, threads) if survey.to_read or new_bundle else None
-        library.keep_copy(bundle)
-        if not before:
-            store.activate(bundle.id, version)
-        elif named:  # naming the active bundle gives an unfinished upgrade up
-            store.put_setting("upgrade", bundle.id if upgrading else "")
         counts = IndexCounts(unchanged=survey.unchanged, skipped=survey.still_skipped)
-        store.set_missing(survey.returned, False)
-        with grouping_places(store, bundle, warn) as places:
-            if reader and survey.to_read:
-                Recorder(store, reader, places, version, survey, counts, warn).read_all(threads)
-        del reader  # frees the model before the gallery is built
+        with open_embedder(bundle) if to_read or new_bundle else nullcontext() as embedder:
+            library.keep_copy(bundle)
+            if not before:
+                store.activate(bundle.id, version)
+            elif named:  # naming the active bundle gives an unfinished upgrade up
+                store.put_setting("upgrade", bundle.id if upgrading else "")
+            if exclude or include:
+                exclusions.store_in(store)
+            choose_structure(store, structure, bundle.snapshot if new_bundle else None)
+            _apply_returns_and_exclusions(store, work, warn)
+            with grouping_places(store, bundle, warn) as places:
+                if embedder and to_read:
+                    reader = PhotoReader(embedder, lambda digest: store.has_vector(digest, version))
+                    Recorder(store, reader, places, version, counts, warn).read_all(work)
+                    del reader
+        del embedder  # frees the model before the gallery is built
 
-        counts.missing = _note_absent(store, survey, warn)
+        counts.missing = _note_absent(store, work, [] if upgrading else roots, warn)
         if upgrading and counts.missing and not store.count_searchable(version):
             warn("No photo could be reached, so the library keeps its old version. Try again.")
             return counts
         if before and new_bundle:
             store.activate(bundle.id, version)
-        with store.transaction():
-            library.gallery(library.active(), bundle.snapshot.model.dimension)
+        refresh_galleries(library, bundle.snapshot)
         record_library(library)
     return counts
 
@@ -98,15 +120,21 @@ def _was_indexed(root: Path, folder: Path) -> bool:
     if not is_library(folder):
         return False
     with reading_library(folder) as library:
-        return bool(library.store.files_under(root, feature_version=""))
+        return any(library.store.files_under(root, feature_version=""))
 
 
-def _load_reader(bundle: Bundle, store: Store, threads: int) -> PhotoReader:
-    # One photo a core beats all cores on one photo, and the workers share the weights.
-    encoder = load_image_encoder(bundle, threads=1, callers=threads)
-    version = bundle.snapshot.feature_version
-    recipe = bundle.snapshot.preprocessing
-    return PhotoReader(encoder, recipe, lambda digest: store.has_vector(digest, version))
+@contextmanager
+def _embedders(
+    scheduler: str | None, threads: int | None, library: Path
+) -> Iterator[Callable[[Bundle], AbstractContextManager[Embedder]]]:
+    """A wrong address is refused here, before a library is made."""
+    if scheduler is None:
+        yield lambda bundle: nullcontext(LocalEmbedder(bundle, threads or usable_cores()))
+        return
+    with needs_extra("cluster", "Indexing on a cluster"):
+        from cookbook.library.cluster import cluster_embedder, connected
+    with connected(scheduler) as client:
+        yield lambda bundle: cluster_embedder(client, bundle, library, threads)
 
 
 def _describe_change(library: Library, bundle: Bundle, to_read: int | None) -> str:
@@ -132,12 +160,32 @@ def _describe_change(library: Library, bundle: Bundle, to_read: int | None) -> s
     )
 
 
-def _note_absent(store: Store, survey: Survey, warn: Callable[[str], None]) -> int:
-    store.set_missing((path for path, row in survey.absent.items() if not row.missing), True)
-    missing = sum(not row.skipped for row in survey.absent.values())
+def _apply_returns_and_exclusions(
+    store: Store, work: Worklist, warn: Callable[[str], None]
+) -> None:
+    for paths in work.paths(Job.RETURNED):
+        store.set_missing(paths, False)
+    for paths in work.paths(Job.EXCLUDED):
+        store.remove_files(paths)
+    if excluded := work.count(Job.EXCLUDED):
+        warn(
+            f"Excluded {counted(excluded, 'file')} indexed earlier. Searches leave them out, "
+            "and their vectors are kept until 'cookbook prune --missing'."
+        )
+
+
+def _note_absent(
+    store: Store, work: Worklist, roots: Sequence[Path], warn: Callable[[str], None]
+) -> int:
+    """The photos that are missing under `roots`, or without roots anywhere."""
+    for paths in work.paths(Job.ABSENT):
+        store.set_missing(paths, True)
+    scopes: Sequence[Path | None] = outermost(roots) or [None]
+    missing = sum(store.count_files(missing=True, root=root) for root in scopes)
     if missing:
         warn(
             f"{counted(missing, 'photo')} indexed earlier cannot be found. Is a drive unplugged? "
-            "Searches leave them out, and their vectors are kept."
+            "Searches leave them out, and their vectors are kept until "
+            "'cookbook prune --missing'."
         )
     return missing

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol, Self
 
-from cookbook.core.snapshot import Preprocessing
+from cookbook.core.bundle import Bundle
 from cookbook.core.text import printable
 from cookbook.inputs.metadata import Capture
 from cookbook.inputs.photos import PhotoError, check_file_size, decode_photo, peek_capture
 from cookbook.library.walk import FoundFile, Stamp
-from cookbook.runtimes.encoders import ImageEncoder
+from cookbook.runtimes.loading import load_image_encoder
 from cookbook.vectors.embeddings import Floats
 
 
@@ -30,6 +30,13 @@ class Failure:
     reason: str
     passing: bool = False  # not the file's own fault, so the next run tries again
 
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        if isinstance(error, PhotoError):
+            return cls(printable(error))
+        cause = error.strerror if isinstance(error, OSError) else "out of memory"
+        return cls(f"cannot be read ({cause})", passing=True)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -40,14 +47,40 @@ class Reading:
     outcome: Future[Content | Failure] | Capture | Failure
 
 
+class Embedder(Protocol):
+    threads: int  # how many callers keep it busy
+
+    def embed(self, stream: BinaryIO) -> Content | Failure: ...
+
+    def close(self) -> None:
+        """Let every caller that still waits return."""
+
+
+class LocalEmbedder:
+    """From a file's bytes to its vector, on this machine or on a cluster's worker."""
+
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        # One photo a core beats all cores on one photo, and the threads share the weights.
+        self._encoder = load_image_encoder(bundle, threads=1, callers=threads)
+        self._recipe = bundle.snapshot.preprocessing
+        self.threads = threads
+
+    def embed(self, stream: BinaryIO) -> Content | Failure:
+        try:
+            decoded = decode_photo(stream, self._recipe)
+        except (PhotoError, OSError, MemoryError) as error:
+            return Failure.of(error)
+        return Content(decoded.size, decoded.capture, self._encoder.embed_pixels(decoded.pixels))
+
+    def close(self) -> None:
+        """Nobody waits for longer than one photo takes."""
+
+
 class PhotoReader:
     """Thread-safe. It embeds each content once, however many files hold it."""
 
-    def __init__(
-        self, encoder: ImageEncoder, recipe: Preprocessing, is_stored: Callable[[str], bool]
-    ) -> None:
-        self._encoder = encoder
-        self._recipe = recipe
+    def __init__(self, embedder: Embedder, is_stored: Callable[[str], bool]) -> None:
+        self.embedder = embedder
         self._is_stored = is_stored
         self._unstored: dict[str, Future[Content | Failure]] = {}
         self._lock = threading.Lock()
@@ -61,7 +94,7 @@ class PhotoReader:
                 embedding = self._embed_once(digest, stream, file.stamp)
                 return Reading(file, digest, embedding or peek_capture(stream))
         except (PhotoError, OSError, MemoryError) as error:
-            return Reading(file, None, _failure(error))
+            return Reading(file, None, Failure.of(error))
 
     def forget(self, digest: str) -> None:
         """Let go of an outcome once it has been committed."""
@@ -84,21 +117,11 @@ class PhotoReader:
         return outcome
 
     def _embed(self, stream: BinaryIO, stamp: Stamp) -> Content | Failure:
-        try:
-            decoded = decode_photo(stream, self._recipe)
-        except (PhotoError, OSError, MemoryError) as error:
-            return _failure(error)
+        outcome = self.embedder.embed(stream)
         if _stamp(stream) != stamp:  # the digest would name other bytes than the vector's
             return Failure("it changed while it was being read", passing=True)
-        return Content(decoded.size, decoded.capture, self._encoder.embed_pixels(decoded.pixels))
+        return outcome
 
 
 def _stamp(stream: BinaryIO) -> Stamp:
     return Stamp.of(os.fstat(stream.fileno()))
-
-
-def _failure(error: Exception) -> Failure:
-    if isinstance(error, PhotoError):
-        return Failure(printable(error))
-    cause = error.strerror if isinstance(error, OSError) else "out of memory"
-    return Failure(f"cannot be read ({cause})", passing=True)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cookbook.core.parallel import parallel_map
@@ -15,10 +15,12 @@ from cookbook.library.places import PlaceGrouper
 from cookbook.library.reading import Content, Failure, PhotoReader, Reading
 from cookbook.library.sidecars import apply_sidecars
 from cookbook.library.store import Store
-from cookbook.library.survey import Survey
 from cookbook.library.walk import FoundFile
+from cookbook.library.worklist import Job, Worklist
 
 _COMMIT_SECONDS = 1.0
+_COMMIT_FILES = 1024
+_MANY_COPIES = 16
 
 _Batch = list[tuple[Reading, Content | Capture | Failure]]
 
@@ -42,21 +44,23 @@ class Recorder:
     reader: PhotoReader
     places: PlaceGrouper
     feature_version: str
-    survey: Survey
     counts: IndexCounts
     warn: Callable[[str], None]
+    # For content with many files, those that are gone. Looking for each copy would be quadratic.
+    _gone: dict[str, list[str]] = field(default_factory=dict)
 
-    def read_all(self, threads: int) -> None:
-        files = self.survey.to_read
+    def read_all(self, work: Worklist) -> None:
+        embedder = self.reader.embedder
         batch: _Batch = []
         due = time.monotonic() + _COMMIT_SECONDS
-        with closing(parallel_map(self.reader.read, files, threads)) as readings:
-            for reading in track(readings, "Indexing", len(files)):
+        readings = parallel_map(self.reader.read, work.to_read(), embedder.threads)
+        with closing(readings), closing(embedder):
+            for reading in track(readings, "Indexing", work.count(Job.READ)):
                 outcome = reading.outcome
                 batch.append(
                     (reading, outcome.result() if isinstance(outcome, Future) else outcome)
                 )
-                if time.monotonic() >= due:
+                if time.monotonic() >= due or len(batch) >= _COMMIT_FILES:
                     self._commit(batch)
                     batch, due = [], time.monotonic() + _COMMIT_SECONDS
         self._commit(batch)
@@ -96,12 +100,16 @@ class Recorder:
 
     def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
         """Known content at a new path has moved, if one of its old paths is gone."""
-        holders = self.store.files_with_content(digest)
-        if new_path in holders or not holders:
+        if self.store.file_has_content(new_path, digest):
             return True
-        for path in holders:
-            if not os.path.lexists(path):
-                self.store.remove_files([path])
-                self.survey.absent.pop(path, None)
+        if (gone := self._gone.get(digest)) is None:
+            holders = self.store.files_with_content(digest)
+            if not holders:
                 return True
-        return False
+            gone = [path for path in holders if not os.path.lexists(path)]
+            if len(holders) >= _MANY_COPIES:
+                self._gone[digest] = gone
+        if not gone:
+            return False
+        self.store.remove_files([gone.pop()])
+        return True

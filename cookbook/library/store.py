@@ -4,25 +4,32 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cookbook.inputs.metadata import Capture
 from cookbook.library.database import Database
 from cookbook.library.spots import spot_of
-from cookbook.library.walk import FoundFile, Stamp
+from cookbook.library.walk import FoundFile, Listed, Stamp
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Floats
+from cookbook.vectors.gallery_file import Labels
 
 _SEARCHABLE = """
 FROM vectors WHERE feature_version = ? AND EXISTS
     (SELECT 1 FROM files WHERE files.photo_id = vectors.photo_id AND NOT missing)
 """
+_HAS_VECTOR = (
+    "EXISTS (SELECT 1 FROM vectors WHERE feature_version = ? AND photo_id = files.photo_id)"
+)
+_KNOWN_FILES = f"""
+SELECT path, size, mtime_ns, ctime_ns, photo_id IS NULL, missing, {_HAS_VECTOR}, sidecars FROM files
+"""
+_UNDER = "path > ? AND path < ?"
 
 
 class Active(NamedTuple):
@@ -34,15 +41,16 @@ class Active(NamedTuple):
 
 
 class KnownFile(NamedTuple):
+    path: bytes
     stamp: Stamp
     skipped: bool
     missing: bool
     has_vector: bool
     sidecars: str | None
 
-    def is_current(self, file: FoundFile) -> bool:
-        described = self.has_vector and self.sidecars == file.sidecars.stamp
-        return self.stamp == file.stamp and (self.skipped or described)
+    def is_current(self, file: Listed) -> bool:
+        described = self.has_vector and self.sidecars == file[4]
+        return self.stamp == file[1:4] and (self.skipped or described)
 
 
 @dataclass(frozen=True)
@@ -78,18 +86,38 @@ class Store(Database):
             self.put_setting("upgrade", "")
             self._new_revision()
 
-    def files_under(self, root: Path | None, feature_version: str) -> dict[str, KnownFile]:
-        """The recorded files under a folder, or everywhere."""
-        # A range of bytes, as LIKE would give % and _ in a name a meaning.
-        prefix = os.fsencode(root).rstrip(b"/") + b"/" if root else b"/"
+    def files_under(self, root: Path | None, feature_version: str) -> Iterator[KnownFile]:
+        """The recorded files under a folder, or everywhere. Only a page is in memory."""
+        after, end = _range_of(root)
+        while True:
+            with self.transaction() as db:
+                query = f"{_KNOWN_FILES} WHERE {_UNDER} ORDER BY path LIMIT {CHUNK_ROWS}"
+                rows = db.execute(query, (feature_version, after, end)).fetchall()
+            if not rows:
+                return
+            yield from map(_known_file, rows)
+            after = rows[-1][0]
+
+    def known_file(self, path: bytes, feature_version: str) -> KnownFile | None:
         with self.transaction() as db:
-            rows = db.execute(
-                """SELECT path, size, mtime_ns, ctime_ns, photo_id IS NULL, missing, EXISTS (
-                    SELECT 1 FROM vectors WHERE feature_version = ? AND photo_id = files.photo_id
-                ), sidecars FROM files WHERE path >= ? AND path < ?""",
-                (feature_version, prefix, prefix[:-1] + b"0"),
+            row = db.execute(f"{_KNOWN_FILES} WHERE path = ?", (feature_version, path)).fetchone()
+        return _known_file(row) if row else None
+
+    def not_current(self, files: Sequence[Listed], feature_version: str) -> list[Listed]:
+        """Of sorted files, all but the searchable photos that are just as they were recorded."""
+        with self.transaction() as db:
+            current = db.execute(
+                f"""SELECT path, size, mtime_ns, ctime_ns, sidecars FROM files
+                WHERE path BETWEEN ? AND ? AND NOT missing AND {_HAS_VECTOR}""",
+                (files[0][0], files[-1][0], feature_version),
             )
-            return {os.fsdecode(row[0]): KnownFile(Stamp(*row[1:4]), *row[4:]) for row in rows}
+            return sorted(set(files).difference(current))
+
+    def count_rows(self, root: Path) -> int:
+        """Photos and skipped files that were under a folder when it was last indexed."""
+        with self.transaction() as db:
+            query = f"SELECT count(*) FROM files WHERE {_UNDER} AND NOT missing"
+            return int(db.execute(query, _range_of(root)).fetchone()[0])
 
     def has_vector(self, digest: str, feature_version: str) -> bool:
         with self.transaction() as db:
@@ -106,6 +134,11 @@ class Store(Database):
                 "SELECT path FROM files JOIN photos ON photo_id = id WHERE digest = ?", (digest,)
             )
             return [os.fsdecode(path) for (path,) in rows]
+
+    def file_has_content(self, path: str, digest: str) -> bool:
+        with self.transaction() as db:
+            query = "SELECT 1 FROM files JOIN photos ON photo_id = id WHERE path = ? AND digest = ?"
+            return db.execute(query, (os.fsencode(path), digest)).fetchone() is not None
 
     def add_vector(
         self, digest: str, size: tuple[int, int], feature_version: str, vector: Floats
@@ -168,29 +201,71 @@ class Store(Database):
             for table in ("faces", "files"):
                 self._change_files(f"DELETE FROM {table} WHERE path = ?", paths)
 
+    def photos_only_in(self, paths: Sequence[str]) -> list[int]:
+        """The photos that no file holds, but for these."""
+        leaving = set(map(os.fsencode, paths))
+        with self.transaction() as db:
+            photos = {photo_id for (photo_id,) in db.execute("SELECT id FROM photos")}
+            holders = db.execute("SELECT photo_id, path FROM files")
+            photos.difference_update(photo for photo, path in holders if path not in leaving)
+        return sorted(photos)
+
+    def forget(self, paths: Collection[str], photo_ids: Sequence[int]) -> None:
+        with self.transaction(write=True) as db:
+            self.remove_files(paths)
+            listed = [json.dumps(photo_ids)]
+            for table, column in (("vectors", "photo_id"), ("photos", "id")):
+                db.execute(
+                    f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))",
+                    listed,
+                )
+            self._new_revision()
+        self.compact()
+
     def count_searchable(self, feature_version: str) -> int:
         with self.transaction() as db:
             return int(
                 db.execute(f"SELECT count(*) {_SEARCHABLE}", [feature_version]).fetchone()[0]
             )
 
-    def count_files(self, *, missing: bool) -> int:
+    def count_files(self, *, missing: bool, root: Path | None = None) -> int:
         with self.transaction() as db:
-            query = "SELECT count(*) FROM files WHERE photo_id IS NOT NULL AND missing = ?"
-            return int(db.execute(query, [missing]).fetchone()[0])
+            query = f"SELECT count(photo_id) FROM files WHERE {_UNDER} AND missing = ?"
+            return int(db.execute(query, (*_range_of(root), missing)).fetchone()[0])
 
-    def searchable_vectors(
-        self, feature_version: str
-    ) -> Generator[tuple[NDArray[np.int64], Floats], None, None]:
-        """Photo ids with their vectors, in chunks, for photos that have a file."""
+    def searchable_ids(self, feature_version: str) -> Labels:
         with self.transaction() as db:
-            cursor = db.execute(
-                f"SELECT photo_id, vector {_SEARCHABLE} ORDER BY photo_id", [feature_version]
-            )
-            while rows := cursor.fetchmany(CHUNK_ROWS):
-                ids, blobs = zip(*rows, strict=True)
-                vectors = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), -1)
-                yield np.array(ids, "<i8"), vectors
+            rows = db.execute(f"SELECT photo_id {_SEARCHABLE} ORDER BY photo_id", [feature_version])
+            return np.fromiter((photo_id for (photo_id,) in rows), np.int64)
+
+    def searchable_vectors(self, feature_version: str) -> Iterator[tuple[Labels, Floats]]:
+        """Photo ids with their vectors, in chunks, for photos that have a file."""
+        return self.vectors_of(self.searchable_ids(feature_version), feature_version)
+
+    def vectors_of(self, ids: Labels, feature_version: str) -> Iterator[tuple[Labels, Floats]]:
+        """For ascending ids, in chunks. SQLite cannot see damage inside a blob, so this looks."""
+        for start in range(0, len(ids), CHUNK_ROWS):
+            chunk = ids[start : start + CHUNK_ROWS]
+            with self.transaction() as db:
+                rows = db.execute(
+                    """SELECT vector FROM vectors WHERE feature_version = ?
+                    AND photo_id IN (SELECT value FROM json_each(?)) ORDER BY photo_id""",
+                    (feature_version, json.dumps(chunk.tolist())),
+                )
+                try:
+                    vectors = np.frombuffer(b"".join(blob for (blob,) in rows), "<f4")
+                    vectors = vectors.reshape(len(chunk), -1)
+                except (TypeError, ValueError) as error:
+                    raise self.damaged("a vector is cut short") from error
+            if not (np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all():
+                raise self.damaged("a vector is not of length 1")
+            yield chunk, vectors
+
+    def written_at(self, photo_id: int, feature_version: str) -> float | None:
+        with self.transaction() as db:
+            query = "SELECT written_at FROM vectors WHERE feature_version = ? AND photo_id = ?"
+            row = db.execute(query, (feature_version, photo_id)).fetchone()
+        return row[0] if row else None
 
     def photos(self, photo_id: int | None = None) -> list[Photo]:
         """The files of one photo, or of all, that were there when last indexed."""
@@ -221,6 +296,16 @@ class Store(Database):
     def _new_revision(self) -> None:
         # Random, not counted: a database restored from a backup must not meet a later gallery.
         self.put_setting("revision", secrets.token_hex(8))
+
+
+def _range_of(root: Path | None) -> tuple[bytes, bytes]:
+    """The paths under a folder lie between these. LIKE would give % and _ in a name a meaning."""
+    folder = os.fsencode(root or "").rstrip(b"/")
+    return folder + b"/", folder + b"0"
+
+
+def _known_file(row: tuple[Any, ...]) -> KnownFile:
+    return KnownFile(row[0], Stamp(*row[1:4]), *row[4:])
 
 
 def _photo(path: bytes, *columns: Any) -> Photo:

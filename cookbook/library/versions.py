@@ -11,6 +11,7 @@ from cookbook.core.snapshot import Snapshot
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE, load_snapshot, save_snapshot
 from cookbook.core.versions import with_versions
 from cookbook.library.folder import Library
+from cookbook.library.galleries import chosen_structure, structure_in_use
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,19 @@ def library_snapshot(library: Library) -> Snapshot:
         ):
             photos.update(digest.encode())
             count += 1
+        index = recipe.index.changed(structure=chosen_structure(library.store, recipe))
+        found = {"library_photos": count, "library_structure": structure_in_use(library, recipe)}
     data = {**recipe.data, "library": photos.hexdigest()[:16]}
-    return recipe.changed(data=data, results={**recipe.results, "library_photos": count})
+    return recipe.changed(index=index, data=data, results={**recipe.results, **found})
 
 
 def record_library(library: Library) -> None:
-    snapshot = with_versions(library_snapshot(library), built_here=False)
-    save_snapshot(snapshot, library.folder / FILE_IN_BUNDLE)
+    """Unless the record stands: its digest takes longer than a rescan that finds nothing."""
+    store, path = library.store, library.folder / FILE_IN_BUNDLE
+    state = f"{library.active().revision} {store.setting('structure')}"
+    if store.setting("recorded") != state or not path.exists():
+        save_snapshot(with_versions(library_snapshot(library), built_here=False), path)
+        store.put_setting("recorded", state)
 
 
 def _bundle_folders(library: Library) -> list[Path]:

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,14 +12,20 @@ from cookbook.core.locations import similar_path
 from cookbook.library.sidecars import Sidecars, find_sidecars
 
 _SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp"),
-    *(".heic", ".heif", ".hif", ".avif", ".tif", ".tiff"),
+    *(b".jpg", b".jpeg", b".jpe", b".jfif", b".mpo", b".png", b".apng", b".webp", b".gif"),
+    *(b".bmp", b".heic", b".heif", b".hif", b".avif", b".tif", b".tiff"),
 )
 # Besides every name that starts with a dot: thumbnails and bins of Synology, QNAP and Windows.
 _IGNORED = {
-    *("@eadir", "#recycle", "#snapshot", "@recycle", "__macosx"),
-    *("$recycle.bin", "system volume information"),
+    *(b"@eadir", b"#recycle", b"#snapshot", b"@recycle", b"__macosx"),
+    *(b"$recycle.bin", b"system volume information"),
 }
+_BATCH = 1024
+_INT64 = 2**63 - 1
+
+# A path, its stamp and its sidecars' stamp. A bare tuple, as a rescan makes one for every file.
+Listed = tuple[bytes, int, int, int, str]
+OnError = Callable[[str, OSError], None]
 
 
 class Stamp(NamedTuple):
@@ -31,7 +37,9 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        # SQLite's integers end in 1677 and 2262, and Windows writes 1601 for an unknown time.
+        times = (min(max(ns, -_INT64), _INT64) for ns in (status.st_mtime_ns, status.st_ctime_ns))
+        return cls(status.st_size, *times)
 
 
 class FoundFile(NamedTuple):
@@ -60,37 +68,91 @@ def require_photos(folder: Path) -> None:
         raise no_photos([folder])
 
 
+def outermost(roots: Sequence[Path]) -> list[Path]:
+    return [root for root in dict.fromkeys(roots) if set(roots).isdisjoint(root.parents)]
+
+
 def walk_photos(
-    roots: Iterable[Path], on_error: Callable[[str, OSError], None] = lambda path, error: None
+    roots: Iterable[Path], on_error: OnError = lambda path, error: None
 ) -> Iterator[FoundFile]:
-    """Every regular file with a photo's suffix. Links are followed, and each folder read once."""
-    folders = deque(map(str, roots))
+    return (found_file(file) for files in list_photos(roots, on_error) for file in files)
+
+
+def found_file(file: Listed) -> FoundFile:
+    path = os.fsdecode(file[0])
+    return FoundFile(path, Stamp(*file[1:4]), find_sidecars(path) if file[4] else Sidecars())
+
+
+def list_photos(
+    roots: Iterable[Path], on_error: OnError, excluded: Callable[[str], bool] | None = None
+) -> Iterator[list[Listed]]:
+    """Every regular file with a photo's suffix, in sorted batches from one folder each.
+
+    Links are followed, and each folder is read once.
+    """
+    folders = deque(map(os.fsencode, roots))
     visited: set[tuple[int, int]] = set()
     while folders:
         folder = folders.popleft()
         try:
-            status = Path(folder).stat()
+            status = os.stat(folder)  # noqa: PTH116  a Path takes no bytes
             if (status.st_dev, status.st_ino) in visited:
                 continue
             visited.add((status.st_dev, status.st_ino))
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+            photos, inner, sidecars = _read_folder(folder, on_error, excluded)
         except OSError as error:
-            on_error(folder, error)
+            on_error(os.fsdecode(folder), error)
             continue
-        names = {entry.name for entry in entries}
-        for entry in entries:
+        for path, is_link in inner:
+            # Links wait until last, so that a folder is known by its real path.
+            (folders.append if is_link else folders.appendleft)(path)
+        for start in range(0, len(photos), _BATCH):
+            if files := _stamped(folder, photos[start : start + _BATCH], sidecars, on_error):
+                yield files
+
+
+def _read_folder(
+    folder: bytes, on_error: OnError, excluded: Callable[[str], bool] | None
+) -> tuple[list[bytes], list[tuple[bytes, bool]], set[str]]:
+    """The photos' names, the folders inside with whether each is a link, and the sidecars."""
+    photos, inner, sidecars = [], [], set()
+    with os.scandir(folder) as listing:
+        for entry in listing:
             name = entry.name.lower()
-            if name.startswith(".") or name in _IGNORED:
+            if name.startswith(b".") or name in _IGNORED:
+                continue
+            if excluded and excluded(os.fsdecode(entry.path)):
                 continue
             try:
                 if entry.is_dir():
-                    # Links wait until last, so that a folder is known by its real path.
-                    (folders.append if entry.is_symlink() else folders.appendleft)(entry.path)
-                elif name.endswith(_SUFFIXES) and stat.S_ISREG(entry.stat().st_mode):
-                    sidecars = find_sidecars(entry.path, among=names)
-                    yield FoundFile(entry.path, Stamp.of(entry.stat()), sidecars)
-            except FileNotFoundError:
-                continue  # a dangling link, or deleted just now
+                    inner.append((entry.path, entry.is_symlink()))
+                elif name.endswith(_SUFFIXES):
+                    photos.append(entry.name)
+                elif name.endswith(b".xmp"):
+                    sidecars.add(os.fsdecode(entry.name))
             except OSError as error:
-                on_error(entry.path, error)
+                on_error(os.fsdecode(entry.path), error)
+    return sorted(photos), sorted(inner), sidecars
+
+
+def _stamped(
+    folder: bytes, names: list[bytes], sidecars: set[str], on_error: OnError
+) -> list[Listed]:
+    files: list[Listed] = []
+    prefix = folder.rstrip(b"/") + b"/"
+    for name in names:
+        path = prefix + name
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except FileNotFoundError:
+            continue  # a dangling link, or deleted just now
+        except OSError as error:
+            on_error(os.fsdecode(path), error)
+            continue
+        if stat.S_ISREG(status.st_mode):
+            beside = find_sidecars(os.fsdecode(path), among=sidecars).stamp if sidecars else ""
+            mtime, ctime = status.st_mtime_ns, status.st_ctime_ns
+            if not (0 <= mtime <= _INT64 and ctime >= 0):
+                _, mtime, ctime = Stamp.of(status)
+            files.append((path, status.st_size, mtime, ctime, beside))
+    return files

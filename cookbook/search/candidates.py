@@ -16,7 +16,7 @@ from cookbook.library.store import Photo, Store
 from cookbook.search.matches import Match, condition_signals
 from cookbook.search.ranking import best_of_each_fit, fit_of
 from cookbook.vectors.embeddings import Floats
-from cookbook.vectors.gallery import Gallery
+from cookbook.vectors.gallery_file import Mapped
 
 Integers = NDArray[np.int64]
 
@@ -29,12 +29,13 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    gallery: Gallery
-    photo_ids: Integers  # of the gallery's rows, ascending
+    """A large library's galleries may still hold a few photos that have left it."""
+
+    galleries: list[Mapped]  # labelled with ascending photo ids
     warn: Callable[[str], None]
 
     def __len__(self) -> int:
-        return len(self.gallery)
+        return sum(len(part.labels) for part in self.galleries)
 
     def draw(
         self,
@@ -47,45 +48,57 @@ class Pool:
         """The best of all photos by content, and the best of each group that fits equally well."""
         if k < 1:
             raise InputError(f"Ask for 1 hit or more, not {k}.")
-        matching = self._rows_of(matches)
-        photo_ids = self.photo_ids[matching]
+        # A photo that was indexed after the galleries were opened has no row.
+        wanted = np.array(sorted(matches), np.int64)
+        photo_ids = wanted[np.any([_rows_of(part, wanted)[1] for part in self.galleries], axis=0)]
         fit = fit_of(condition_signals(matches, photo_ids), recipe.weights)
         if vector is None:  # the latest, for want of a best
             days = [matches[photo_id].taken_at or "NaT" for photo_id in photo_ids.tolist()]
             merit = np.array(days, "datetime64[s]").astype(np.int64).astype(float)
         else:
-            merit = self.gallery._cosines(matching, vector).astype(float)
+            merit = self._cosines(photo_ids, vector).astype(float)
 
         def best(count: int) -> Integers:
-            if vector is None:
-                others = np.arange(max(len(self) - count, 0), len(self))
-            else:
-                others = self.gallery.search(vector, count)[0]
-            return np.union1d(matching[best_of_each_fit(merit, fit, count)], others)
+            others = [
+                part.labels[-count:]
+                if vector is None
+                else part.labels[part.gallery.search(vector, count)[0]]
+                for part in self.galleries
+            ]
+            overall = np.concatenate(others)
+            if len(others) > 1:
+                worth = overall if vector is None else self._cosines(overall, vector)
+                overall = overall[np.lexsort((overall, -worth))[:count]]
+            return np.union1d(photo_ids[best_of_each_fit(merit, fit, count)], overall)
 
         files = self._on_disk(store, best, k, max(k, recipe.candidates))
-        rows = np.array(list(files))
-        cosines = np.zeros(len(rows), np.float32)
+        drawn = np.array(list(files))
+        cosines = np.zeros(len(drawn), np.float32)
         if vector is not None:
-            cosines = self.gallery._cosines(rows, vector)
-        return Candidates(self.photo_ids[rows], cosines, list(files.values()))
+            cosines = self._cosines(drawn, vector)
+        return Candidates(drawn, cosines, list(files.values()))
 
-    def _rows_of(self, matches: dict[int, Match]) -> Integers:
-        """A photo that was indexed after the gallery was opened has no row."""
-        wanted = np.array(sorted(matches), np.int64)
-        rows = np.minimum(np.searchsorted(self.photo_ids, wanted), len(self) - 1)
-        return np.extract(self.photo_ids[rows] == wanted, rows)
+    def _cosines(self, photo_ids: Integers, vector: Floats) -> Floats:
+        """Exact with either structure, which is why dates, places and people lose nothing."""
+        cosines = np.zeros(len(photo_ids), np.float32)
+        for part in self.galleries:
+            rows, held = _rows_of(part, photo_ids)
+            cosines[held] = part.gallery._cosines(rows[held], vector)
+        return cosines
 
     def _on_disk(
         self, store: Store, best: Callable[[int], Integers], k: int, count: int
     ) -> dict[int, Photo]:
-        """The file of each row that still has one, drawing deeper while too many have none."""
+        """The file of each photo that still has one, drawing deeper while too many have none."""
         files: dict[int, Photo | None] = {}
+        unnoticed = 0  # by the last `index`
         while True:
-            for row in best(count).tolist():
-                if row not in files:
-                    files[row] = _file_on_disk(store, int(self.photo_ids[row]))
-            there = {row: file for row, file in files.items() if file}
+            for photo_id in best(count).tolist():
+                if photo_id not in files:
+                    copies = store.photos(photo_id)
+                    files[photo_id] = _file_on_disk(copies)
+                    unnoticed += bool(copies and not files[photo_id])
+            there = {photo_id: file for photo_id, file in files.items() if file}
             gone = len(files) - len(there)
             if count - gone >= k or count >= len(self):
                 break
@@ -95,21 +108,29 @@ class Pool:
                 "None of the library's photos is on disk. Plug the drive in or, if they have "
                 "moved, run 'cookbook index' on their new folder."
             )
-        if gone:
+        if unnoticed:
             self.warn(
-                f"Left out {counted(gone, 'photo')} no longer on disk. "
+                f"Left out {counted(unnoticed, 'photo')} no longer on disk. "
                 "Plug the drive in, or run 'cookbook index' again."
             )
         return there
 
 
-def _file_on_disk(store: Store, photo_id: int) -> Photo | None:
+def _rows_of(part: Mapped, photo_ids: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """Where each photo is in a gallery, and whether it is there at all."""
+    rows = np.searchsorted(part.labels, photo_ids)
+    held = rows < len(part.labels)
+    held[held] = part.labels[rows[held]] == photo_ids[held]
+    return rows, held
+
+
+def _file_on_disk(copies: list[Photo]) -> Photo | None:
     """Of a photo's copies, the one that knows most about it."""
 
     def ignorance(file: Photo) -> tuple[int, int]:
         source = file.capture.taken_at_source
         return DATE_SOURCES.index(source or DATE_SOURCES[-1]), -len(file.capture.people)
 
-    files = sorted(store.photos(photo_id), key=ignorance)
+    files = sorted(copies, key=ignorance)
     # Path.exists would raise for a folder that may not be entered.
     return next((file for file in files if os.path.exists(file.path)), None)  # noqa: PTH110

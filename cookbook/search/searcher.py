@@ -18,6 +18,7 @@ from cookbook.inputs.clock import days_old
 from cookbook.inputs.photos import load_photo
 from cookbook.library.facts import MonthDay
 from cookbook.library.folder import Library, empty_library, reading_library
+from cookbook.library.galleries import open_galleries
 from cookbook.runtimes.encoders import TextEncoder
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 from cookbook.search import hits, ranking
@@ -38,6 +39,7 @@ class Searcher:
         *,
         today: date | None = None,
         personal: Mapping[str, MonthDay] | None = None,
+        exact: bool = False,
     ) -> None:
         self._folder, self._warn = folder, warn
         self._today, self._personal = today, personal or {}
@@ -45,8 +47,7 @@ class Searcher:
         with reading_library(folder) as library, library.store.transaction():
             active = library.active()
             self.bundle = library.open_bundle(active.bundle_id, unused=[GAZETTEER])
-            dimension = self.bundle.snapshot.model.dimension
-            self._pool = Pool(*library.gallery(active, dimension), warn)
+            self._pool = Pool(open_galleries(library, self.bundle.snapshot, exact=exact), warn)
             if not len(self._pool):
                 raise _nothing_to_search(library)
 

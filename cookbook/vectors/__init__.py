@@ -1,4 +1,4 @@
-"""Unit vectors, and exact search among them."""
+"""Unit vectors, and search among them."""
 
 from cookbook.vectors.gallery import Gallery
 

@@ -1,8 +1,8 @@
-"""Exact cosine search: an int8 scan, then float rescoring of whatever could still win."""
+"""Cosine search: an int8 scan, then float rescoring of whatever could still win."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,23 +13,46 @@ from cookbook.vectors import _scan
 from cookbook.vectors.codes import CHUNK_ROWS, CodedRows, Frame, encode, fit_frame, row_layout
 from cookbook.vectors.embeddings import Floats, real_array, unit_rows
 
+if TYPE_CHECKING:
+    from cookbook.vectors.shortlist import Shortlister
+
+# Where "auto" turns approximate. docs/benchmarks.md has the measurement.
+CROSSOVER = 250_000
+_SHORTEST_LIST, _LISTED_PER_HIT = 512, 8
+_ROWS_PER_LISTED = 8  # scoring a row out of order costs about what scanning this many does
 _MAX_DIMENSION = 65_536
+_MAX_APPROXIMATE_DIMENSION = 4_096  # PCA takes the square of it in memory
 # Below this many bytes of codes, a shard's scan is too short to repay starting its thread.
 _SHARD_BYTES = 16 * 2**20
 _KERNEL = _scan.kernels()[0]
 
 Ranking = tuple[NDArray[np.int64], Floats]
+Structure = Literal["auto", "exact", "approximate"]
+
+
+def is_approximate(structure: Structure, rows: int) -> bool:
+    fewest = CROSSOVER if structure == "auto" else _SHORTEST_LIST * _ROWS_PER_LISTED
+    return structure != "exact" and rows >= fewest
 
 
 class Gallery:
     """Vectors to search by cosine. It keeps its own normalised copy, and is thread-safe."""
 
-    def __init__(self, vectors: ArrayLike) -> None:
+    _shortlister: "Shortlister | None" = None
+
+    def __init__(self, vectors: ArrayLike, *, structure: Structure = "exact") -> None:
+        if structure not in get_args(Structure):
+            raise InputError(f"structure must be exact, approximate or auto, not {structure!r}.")
         array = real_array(vectors, "vectors")
         if array.ndim != 2 or not 1 <= array.shape[1] <= _MAX_DIMENSION:
             raise InputError(
                 f"The vectors must have the shape (n, d), with d from 1 to {_MAX_DIMENSION:,}, "
                 f"not {array.shape}."
+            )
+        if structure == "approximate" and array.shape[1] > _MAX_APPROXIMATE_DIMENSION:
+            raise InputError(
+                f"An approximate gallery takes up to {_MAX_APPROXIMATE_DIMENSION:,} dimensions, "
+                f'not {array.shape[1]:,}. Use structure="exact".'
             )
         rows = CodedRows(*(np.empty(shape, kind) for shape, kind in row_layout(*array.shape)))
         chunks = [slice(start, start + CHUNK_ROWS) for start in range(0, len(array), CHUNK_ROWS)]
@@ -40,6 +63,10 @@ class Gallery:
             coded = encode(rows.vectors[chunk], frame)
             rows.codes[chunk], rows.scales[chunk], rows.residuals[chunk] = coded[1:]
         self._rows, self._frame = rows, frame
+        if is_approximate(structure, len(self)) and array.shape[1] <= _MAX_APPROXIMATE_DIMENSION:
+            from cookbook.vectors.shortlist import Shortlister
+
+            self._shortlister = Shortlister.build(rows.vectors)
 
     @classmethod
     def _over(cls, rows: CodedRows, frame: Frame) -> Self:
@@ -54,7 +81,8 @@ class Gallery:
         """The row numbers and cosines of the best `k` vectors, best first.
 
         Ties go to the lower row. A large gallery is split over at most `threads` threads,
-        by default one for each core, with the same result.
+        by default one for each core, with the same result. An approximate gallery may miss a
+        row, and the cosines of those that it returns are exact.
         """
         unit = self._unit_query(query)
         if not isinstance(k, int | np.integer) or k < 0:
@@ -63,6 +91,13 @@ class Gallery:
             raise InputError(f"threads must be 1 or more, not {threads}.")
         if k == 0 or len(self) == 0:
             return np.empty(0, np.int64), np.empty(0, np.float32)
+
+        listed = max(_SHORTEST_LIST, _LISTED_PER_HIT * int(k))
+        if self._shortlister and listed * _ROWS_PER_LISTED <= len(self):
+            rows = self._shortlister.rows_for(unit, listed)
+            if len(rows) >= k:
+                ids, scores = self._best_of(rows, unit, k)
+                return rows[ids], scores
 
         shards = min(threads or usable_cores(), self._rows.codes.nbytes // _SHARD_BYTES)
         if shards <= 1:
@@ -94,8 +129,11 @@ class Gallery:
         return unit_rows(array.reshape(1, dimension), "query")
 
     def _scan_rows(self, query: Floats, k: int, start: int, stop: int) -> Ranking:
-        count = min(k, stop - start)
-        ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
-        rows = CodedRows._make(array[start:stop] for array in self._rows)
-        _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
+        ids, scores = self._best_of(slice(start, stop), query, min(k, stop - start))
         return ids + start, scores
+
+    def _best_of(self, chosen: slice | NDArray[np.int64], query: Floats, count: int) -> Ranking:
+        ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
+        rows = CodedRows._make(array[chosen] for array in self._rows)
+        _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
+        return ids, scores

@@ -1,13 +1,12 @@
 """A gallery as one file that is mapped, not read. It is a cache: any doubt means rebuilding it."""
 
-import hashlib
 import math
 import mmap
 import struct
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +15,19 @@ from cookbook.vectors.codes import CodedRows, Frame, encode, fit_frame, row_layo
 from cookbook.vectors.embeddings import Floats
 from cookbook.vectors.gallery import Gallery
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"CKBKSCAN"
-_HEADER = struct.Struct("<8sIIQ32s")  # magic, format, dimension, rows, digest of the stamp
+_HEADER = struct.Struct("<8sIIQ64s")  # magic, format, dimension, rows, stamp
 _ALIGNMENT = 64
 
 Labels = NDArray[np.int64]
 Chunks = Callable[[], Iterable[tuple[Labels, Floats]]]
+
+
+class Mapped(NamedTuple):
+    gallery: Gallery
+    labels: Labels  # of its rows
+    stamp: str
 
 
 def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunks: Chunks) -> None:
@@ -45,13 +50,14 @@ def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunk
     stream.flush()
 
 
-def map_gallery(stream: BinaryIO, stamp: str) -> tuple[Gallery, Labels] | None:
-    """The gallery and its rows' labels, or None unless the file is whole and has this stamp."""
+def map_gallery(stream: BinaryIO) -> Mapped | None:
+    """None unless the file is whole."""
     stream.seek(0)
     header = stream.read(_HEADER.size)
     if len(header) < _HEADER.size:
         return None
-    _, _, dimension, rows, _ = _HEADER.unpack(header)
+    _, _, dimension, rows, padded = _HEADER.unpack(header)
+    stamp = padded.rstrip(b"\0").decode(errors="replace")
     *offsets, end = _offsets(rows, dimension)
     if header != _header(stamp, rows, dimension) or stream.seek(0, 2) != end:
         return None
@@ -60,19 +66,21 @@ def map_gallery(stream: BinaryIO, stamp: str) -> tuple[Gallery, Labels] | None:
         np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
         for (shape, kind), offset in zip(_layout(rows, dimension), offsets, strict=True)
     )
-    return Gallery._over(CodedRows(*coded), Frame(center, spread)), labels
+    return Mapped(Gallery._over(CodedRows(*coded), Frame(center, spread)), labels, stamp)
 
 
-def open_gallery(path: Path, stamp: str) -> tuple[Gallery, Labels] | None:
+def open_gallery(path: Path, stamp: str | None = None) -> Mapped | None:
+    """With `stamp`, only a file that has it."""
     try:
         with path.open("rb") as stream:
-            return map_gallery(stream, stamp)
+            mapped = map_gallery(stream)
     except OSError:
         return None
+    return mapped if mapped and stamp in (None, mapped.stamp) else None
 
 
 def _header(stamp: str, rows: int, dimension: int) -> bytes:
-    return _HEADER.pack(_MAGIC, FORMAT, dimension, rows, hashlib.sha256(stamp.encode()).digest())
+    return _HEADER.pack(_MAGIC, FORMAT, dimension, rows, stamp.encode())
 
 
 def _layout(rows: int, dimension: int) -> list[tuple[tuple[int, ...], str]]:

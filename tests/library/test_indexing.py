@@ -185,7 +185,7 @@ def test_a_folder_that_cannot_be_listed_keeps_its_rows(cli, index, photos, found
     scandir = os.scandir
 
     def guarded(path):
-        if str(path).endswith("locked"):
+        if os.fsdecode(path).endswith("locked"):
             raise PermissionError(errno.EACCES, "Permission denied")
         return scandir(path)
 

@@ -81,7 +81,7 @@ def test_the_gallery_file_is_rebuilt_from_the_database(
     before = found()
     (library / "gallery.bin").write_bytes(b"cut short")
     if not writable:
-        monkeypatch.setattr("cookbook.library.folder.atomic_file", read_only)
+        monkeypatch.setattr("cookbook.library.galleries.atomic_file", read_only)
     assert found() == before
     assert ((library / "gallery.bin").read_bytes() != b"cut short") == writable
 

@@ -132,7 +132,7 @@ def test_the_file_answers_like_memory_and_only_when_current(tmp_path):
     with path.open("wb") as stream:
         chunks = [(labels[:30], vectors[:30]), (labels[30:], vectors[30:])]
         write_gallery(stream, "now", 77, 19, lambda: chunks)
-    gallery, stored = open_gallery(path, "now")
+    gallery, stored, _ = open_gallery(path, "now")
     assert_exact(vectors, vectors[40], 20, gallery.search(vectors[40], 20))
     assert stored.tolist() == labels.tolist()
 
