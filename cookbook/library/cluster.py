@@ -117,6 +117,8 @@ class ClusterEmbedder:
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     """A client of a scheduler that has a worker."""
+    if not address.strip():  # Dask would start a cluster of its own
+        raise InputError("--scheduler is empty. Give the address that 'dask scheduler' prints.")
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
         try:
             with warnings.catch_warnings():  # the probes are the stricter test

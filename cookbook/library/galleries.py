@@ -61,7 +61,7 @@ def refresh_galleries(library: Library, snapshot: Snapshot) -> None:
 
         announce(f"Building the approximate index of {len(main.labels):,} photos.")
         with atomic_file(library.folder / _APPROXIMATE) as stream:
-            Shortlister.build(main.gallery._rows.vectors).write(stream, main.stamp)
+            Shortlister.build(main.gallery._in_bulk).write(stream, main.stamp)
 
 
 def remove_galleries(library: Library) -> None:

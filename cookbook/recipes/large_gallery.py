@@ -1,11 +1,37 @@
 """Made-up galleries of any size, shaped like a real model's vectors."""
 
-from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from cookbook.core.bundle import Bundle
+from cookbook.core.digests import files_digest
+from cookbook.inputs.captions import CaptionedPhotos
+from cookbook.recipes.cache import cached_folder
+from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Embeddings, Floats, unit_rows
+
+
+def real_vectors(
+    bundle: Bundle, captioned: CaptionedPhotos, photos: int, queries: int
+) -> tuple[Embeddings, Embeddings]:
+    """Of the first photos, and of captions spread over all. They are cached."""
+    paths = captioned.photos[:photos]
+    captions = captioned.captions[:: max(len(captioned.captions) // queries, 1)][:queries]
+
+    def embed(folder: Path) -> None:
+        images = load_image_encoder(bundle).embed_photos(paths, "Photos")
+        np.save(folder / "photos.npy", images.vectors)
+        texts = load_text_encoder(bundle).embed_texts(captions, "Queries")
+        np.save(folder / "queries.npy", texts.vectors)
+
+    folder = cached_folder("vectors", [bundle.id, files_digest(paths), captions], embed)
+    images, texts = (
+        Embeddings(np.load(folder / f"{name}.npy"), bundle.snapshot.space_id)
+        for name in ("photos", "queries")
+    )
+    return images, texts
 
 
 def mix_gallery(real: Embeddings, rows: int, seed: int = 0, *, correlated: bool = False) -> Floats:
@@ -15,25 +41,20 @@ def mix_gallery(real: Embeddings, rows: int, seed: int = 0, *, correlated: bool 
     Gaussian ones would flatter any approximate method. The noise has half of each dimension's
     spread or, if `correlated`, the real vectors' whole covariance.
     """
-    gallery = np.empty((rows, real.vectors.shape[1]), np.float32)
-    for at, chunk in enumerate(mixed_chunks(real, rows, seed, correlated=correlated)):
-        gallery[at * CHUNK_ROWS :][: len(chunk)] = chunk
-    return gallery
-
-
-def mixed_chunks(real: Embeddings, rows: int, seed: int, *, correlated: bool) -> Iterator[Floats]:
     random = np.random.default_rng(seed)
     spread = real.vectors.std(axis=0)
     root = _covariance_root(real.vectors) if correlated else None
+    gallery = np.empty((rows, len(spread)), np.float32)
     for start in range(0, rows, CHUNK_ROWS):
-        shape = (min(CHUNK_ROWS, rows - start), len(spread))
-        parents = real.vectors[random.integers(len(real), size=(shape[0], 3))]
-        shares = random.dirichlet(np.ones(3), shape[0])
+        chunk = gallery[start : start + CHUNK_ROWS]
+        parents = real.vectors[random.integers(len(real), size=(len(chunk), 3))]
+        shares = random.dirichlet(np.ones(3), len(chunk))
         if root is None:
-            noise = random.standard_normal(shape) * spread / 2
+            noise = random.standard_normal(chunk.shape) * spread / 2
         else:
-            shares, noise = shares.astype(np.float32), random.standard_normal(shape, "f4") @ root
-        yield unit_rows(np.einsum("np,npd->nd", shares, parents) + noise, "gallery")
+            noise = random.standard_normal(chunk.shape, np.float32) @ root
+        chunk[:] = unit_rows(np.einsum("np,npd->nd", shares, parents) + noise, "gallery")
+    return gallery
 
 
 def _covariance_root(vectors: Floats) -> Floats:

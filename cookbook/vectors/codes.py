@@ -49,3 +49,9 @@ def encode(vectors: Floats, frame: Frame) -> CodedRows:
     codes = np.rint(whitened / scales)
     residuals = np.linalg.norm(centered - codes * scales * frame.spread, axis=1)
     return CodedRows(vectors, codes.astype(np.int8), scales[:, 0], residuals)
+
+
+def uncoded(vectors: Floats) -> CodedRows:
+    """Codes that rule nothing out, so that the kernel scores every row in float."""
+    nothing = np.zeros(len(vectors), np.float32)
+    return CodedRows(vectors, np.zeros(vectors.shape, np.int8), nothing, nothing + np.inf)

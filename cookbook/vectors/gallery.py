@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from cookbook.core.errors import InputError
 from cookbook.core.parallel import usable_cores
 from cookbook.vectors import _scan
-from cookbook.vectors.codes import CHUNK_ROWS, CodedRows, Frame, encode, fit_frame, row_layout
+from cookbook.vectors.codes import (
+    CHUNK_ROWS,
+    CodedRows,
+    Frame,
+    encode,
+    fit_frame,
+    row_layout,
+    uncoded,
+)
 from cookbook.vectors.embeddings import Floats, real_array, unit_rows
 
 if TYPE_CHECKING:
@@ -18,7 +26,7 @@ if TYPE_CHECKING:
 
 # Where "auto" turns approximate. docs/benchmarks.md has the measurement.
 CROSSOVER = 250_000
-_SHORTEST_LIST, _LISTED_PER_HIT = 512, 8
+_SHORTEST_LIST, _LISTED_PER_HIT = 640, 8
 _ROWS_PER_LISTED = 8  # scoring a row out of order costs about what scanning this many does
 _MAX_DIMENSION = 65_536
 _MAX_APPROXIMATE_DIMENSION = 4_096  # PCA takes the square of it in memory
@@ -62,16 +70,17 @@ class Gallery:
         for chunk in chunks:
             coded = encode(rows.vectors[chunk], frame)
             rows.codes[chunk], rows.scales[chunk], rows.residuals[chunk] = coded[1:]
-        self._rows, self._frame = rows, frame
+        self._rows, self._frame, self._in_bulk = rows, frame, rows.vectors
         if is_approximate(structure, len(self)) and array.shape[1] <= _MAX_APPROXIMATE_DIMENSION:
             from cookbook.vectors.shortlist import Shortlister
 
             self._shortlister = Shortlister.build(rows.vectors)
 
     @classmethod
-    def _over(cls, rows: CodedRows, frame: Frame) -> Self:
+    def _over(cls, rows: CodedRows, frame: Frame, in_bulk: Floats) -> Self:
+        """`in_bulk` is `rows.vectors` again, mapped for reading many rows and not a few."""
         gallery = cls.__new__(cls)
-        gallery._rows, gallery._frame = rows, frame
+        gallery._rows, gallery._frame, gallery._in_bulk = rows, frame, in_bulk
         return gallery
 
     def __len__(self) -> int:
@@ -96,7 +105,7 @@ class Gallery:
         if self._shortlister and listed * _ROWS_PER_LISTED <= len(self):
             rows = self._shortlister.rows_for(unit, listed)
             if len(rows) >= k:
-                ids, scores = self._best_of(rows, unit, k)
+                ids, scores = self._top_k(uncoded(self._rows.vectors[rows]), unit, k)
                 return rows[ids], scores
 
         shards = min(threads or usable_cores(), self._rows.codes.nbytes // _SHARD_BYTES)
@@ -113,9 +122,10 @@ class Gallery:
     def _cosines(self, rows: NDArray[np.int64], query: ArrayLike) -> Floats:
         """Of chosen rows. Row by row, so that a cosine does not depend on the others asked for."""
         unit, cosines = self._unit_query(query)[0], np.empty(len(rows), np.float32)
+        vectors = self._in_bulk if len(rows) > CHUNK_ROWS else self._rows.vectors
         for start in range(0, len(rows), CHUNK_ROWS):
             chunk = slice(start, start + CHUNK_ROWS)
-            cosines[chunk] = np.einsum("ij,j->i", self._rows.vectors[rows[chunk]], unit)
+            cosines[chunk] = np.einsum("ij,j->i", vectors[rows[chunk]], unit)
         return cosines
 
     def _unit_query(self, query: ArrayLike) -> Floats:
@@ -129,11 +139,11 @@ class Gallery:
         return unit_rows(array.reshape(1, dimension), "query")
 
     def _scan_rows(self, query: Floats, k: int, start: int, stop: int) -> Ranking:
-        ids, scores = self._best_of(slice(start, stop), query, min(k, stop - start))
+        rows = CodedRows._make(array[start:stop] for array in self._rows)
+        ids, scores = self._top_k(rows, query, min(k, stop - start))
         return ids + start, scores
 
-    def _best_of(self, chosen: slice | NDArray[np.int64], query: Floats, count: int) -> Ranking:
+    def _top_k(self, rows: CodedRows, query: Floats, count: int) -> Ranking:
         ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
-        rows = CodedRows._make(array[chosen] for array in self._rows)
         _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
         return ids, scores

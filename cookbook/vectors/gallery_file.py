@@ -61,12 +61,21 @@ def map_gallery(stream: BinaryIO) -> Mapped | None:
     *offsets, end = _offsets(rows, dimension)
     if header != _header(stamp, rows, dimension) or stream.seek(0, 2) != end:
         return None
-    memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    center, spread, labels, *coded = (
-        np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
-        for (shape, kind), offset in zip(_layout(rows, dimension), offsets, strict=True)
-    )
-    return Mapped(Gallery._over(CodedRows(*coded), Frame(center, spread)), labels, stamp)
+    layout = list(zip(_layout(rows, dimension), offsets, strict=True))
+
+    def arrays(advice: int) -> list[NDArray[Any]]:
+        memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        memory.madvise(advice)
+        return [
+            np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
+            for (shape, kind), offset in layout
+        ]
+
+    center, spread, labels, in_bulk, *coded = arrays(mmap.MADV_NORMAL)
+    # A search reads few float rows, and reading ahead would fetch megabytes around each.
+    _, _, _, scattered, *_ = arrays(mmap.MADV_RANDOM)
+    gallery = Gallery._over(CodedRows(scattered, *coded), Frame(center, spread), in_bulk)
+    return Mapped(gallery, labels, stamp)
 
 
 def open_gallery(path: Path, stamp: str | None = None) -> Mapped | None:

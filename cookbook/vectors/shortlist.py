@@ -17,11 +17,10 @@ _MAGIC = b"CKBKIVPQ"
 
 _VARIANCE_KEPT = 0.9
 _FEWEST_AXES = 256
-_AXES_PER_CODE = 2  # of four bits
+_AXES_PER_CODE = 3  # of four bits
 _MOST_CODES = 192
 # A sentence lies far from every photo, so its neighbours are spread over many clusters.
-_SHARE_PROBED = 0.25
-_FEWEST_PROBED = 96
+_PROBES_PER_ROOT = 7  # of the number of clusters: 39% of them at 100,000 rows, 22% at a million
 _TRAINING_ROWS_PER_LIST = 40
 _CHUNK = 4096
 
@@ -46,12 +45,12 @@ class Shortlister:
 
         recipe = f"IVF{lists},PQ{codes}x4fsr"
         index = faiss.index_factory(basis.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
-        index.cp.niter, index.cp.min_points_per_centroid = 8, 1
-        index.pq.cp.min_points_per_centroid = 1
+        index.cp.niter = 8
+        index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1  # or it warns
         index.train(np.concatenate([(vectors[rows] - center) @ basis for rows in chunks]))
         for start in range(0, len(vectors), _CHUNK):
             index.add((vectors[start : start + _CHUNK] - center) @ basis)
-        index.nprobe = min(max(round(lists * _SHARE_PROBED), _FEWEST_PROBED), lists)
+        index.nprobe = min(round(_PROBES_PER_ROOT * math.sqrt(lists)), lists)
         return cls(basis, index)
 
     def rows_for(self, query: Floats, count: int) -> NDArray[np.int64]:
@@ -61,13 +60,19 @@ class Shortlister:
         return np.sort(rows[rows >= 0])
 
     def write(self, stream: BinaryIO, stamp: str) -> None:
-        # Not through a callback: faiss would turn a full disk's error into one of its own.
-        body = [self._basis, faiss.serialize_index(self._index)]
+        # Not straight to the file: faiss would turn a full disk's error into one of its own.
+        body = [self._basis.tobytes()]
+
+        def collect(piece: bytes) -> int:
+            body.append(piece)
+            return len(piece)
+
+        faiss.write_index(self._index, faiss.PyCallbackIOWriter(collect))
         checksum = zlib.crc32(struct.pack("<II", *self._basis.shape))
-        for array in body:
-            checksum = zlib.crc32(array.data, checksum)
+        for piece in body:
+            checksum = zlib.crc32(piece, checksum)
         stream.write(_HEADER.pack(_MAGIC, _FORMAT, stamp.encode(), *self._basis.shape, checksum))
-        stream.writelines(array.data for array in body)
+        stream.writelines(body)
 
     @classmethod
     def read(cls, stream: BinaryIO, stamp: str) -> Self | None:
