@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import matplotlib.pyplot as plt
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 
 class Trial(NamedTuple):
@@ -32,10 +32,11 @@ def plot_tradeoffs(methods: Mapping[str, Sequence[Trial]], chosen: Mapping[str, 
     labels = {"ms": "ms a query", "mb": "MB searched", "build_s": "seconds to build"}
     for cost, axes in panels.items():
         axes.set(xscale="log", xlabel=labels[cost], ylabel="recall@10, %")
-        axes.xaxis.set_major_locator(plt.LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.axhline(95, color="gray", linewidth=0.6, linestyle="--")
         axes.spines[["top", "right"]].set_visible(False)
+    panels["ms"].set_ylim(45, 102)
     figure.legend(loc="outside right upper", frameon=False)
     plt.show()
