@@ -75,7 +75,7 @@ class Database:
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables:  # new, or its first writer was killed
-            if self._path.with_name(BUNDLES).exists():  # which come after the tables
+            if bundle_copies(self._path.parent):  # which come after the tables
                 raise self.damaged("it is empty")
             return 0
         if application != APPLICATION_ID:
@@ -109,6 +109,12 @@ class Database:
             ) from error
         except sqlite3.DatabaseError as error:
             raise self.damaged(error) from error
+
+
+def bundle_copies(library: Path) -> list[Path]:
+    """Only what the library put there: folders named by 16 hex digits."""
+    found = (library / BUNDLES).glob("[0-9a-f]" * 16)
+    return sorted(folder for folder in found if folder.is_dir() and not folder.is_symlink())
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

@@ -10,9 +10,9 @@ from cookbook.core.atomic import PARTIAL
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
-from cookbook.core.manifest import MANIFEST, DamagedError
+from cookbook.core.manifest import DamagedError
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE
-from cookbook.library.database import BUNDLES
+from cookbook.library.database import BUNDLES, bundle_copies
 from cookbook.library.store import Active, Store
 
 _DATABASE = "library.sqlite"
@@ -92,8 +92,11 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[Library]:
         raise InputError(
             f"{folder} is a file, and a library is a folder. Choose another --library."
         )
-    if any(folder.glob(f"{BUNDLES}/*/{MANIFEST}")) and (folder / _LOCK).exists():
-        _require_database(folder)
+    if (folder / _LOCK).exists() and bundle_copies(folder) and not is_library(folder):
+        raise InputError(
+            f"The library {folder} has lost its {_DATABASE}. "
+            "Restore that from a backup, or index into a new --library."
+        )
     if (folder / FILE_IN_BUNDLE).exists() and not is_library(folder):
         raise InputError(f"{folder} holds a {FILE_IN_BUNDLE} of its own. Choose another --library.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -106,14 +109,6 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[Library]:
     with lock, closing(Store(folder / _DATABASE, write=True)) as store:
         _sweep_drafts(folder)
         yield Library(folder, store)
-
-
-def _require_database(folder: Path) -> None:
-    if not is_library(folder):
-        raise InputError(
-            f"The library {folder} has lost its {_DATABASE}. "
-            "Restore that from a backup, or index into a new --library."
-        )
 
 
 def _require_library(folder: Path) -> None:

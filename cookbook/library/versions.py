@@ -10,6 +10,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.snapshot import Snapshot
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE, load_snapshot, save_snapshot
 from cookbook.core.versions import with_versions
+from cookbook.library.database import bundle_copies
 from cookbook.library.folder import Library
 from cookbook.library.galleries import chosen_structure, structure_in_use
 
@@ -44,7 +45,7 @@ def list_versions(library: Library) -> list[Version]:
     with library.store.transaction() as db:
         counts = dict(db.execute("SELECT feature_version, count(*) FROM vectors GROUP BY 1"))
         active, pending = library.active(), pending_bundle(library)
-    made = {folder: _feature_version(folder) for folder in _bundle_folders(library)}
+    made = {folder: _feature_version(folder) for folder in bundle_copies(library.folder)}
     states = {made.get(pending) if pending else None: "upgrading", active.feature_version: "active"}
     versions = [
         Version(
@@ -64,7 +65,7 @@ def prune_old_versions(library: Library, *, dry_run: bool) -> Pruned:
     bundle = library.open_bundle(active.bundle_id)  # nothing goes unless what stays is whole
     old = [version for version in list_versions(library) if version.state == "old"]
     kept = (bundle.folder, pending_bundle(library))
-    folders = [folder for folder in _bundle_folders(library) if folder not in kept]
+    folders = [folder for folder in bundle_copies(library.folder) if folder not in kept]
     names = [version.feature_version for version in old]
     size = sum(file.stat().st_size for folder in folders for file in folder.iterdir())
     size += sum(map(library.store.vector_bytes, names))
@@ -100,12 +101,6 @@ def record_library(library: Library) -> None:
     if store.setting("recorded") != state or not path.exists():
         save_snapshot(with_versions(library_snapshot(library), built_here=False), path)
         store.put_setting("recorded", state)
-
-
-def _bundle_folders(library: Library) -> list[Path]:
-    """Only what the library put there: folders named by 16 hex digits."""
-    found = library.bundle_folder("").glob("[0-9a-f]" * 16)
-    return sorted(folder for folder in found if folder.is_dir() and not folder.is_symlink())
 
 
 def _feature_version(bundle: Path) -> str | None:
