@@ -75,7 +75,7 @@ class ClusterEmbedder:
 
     def __init__(self, client: Any, shipment: str, threads: int | None) -> None:
         self._client, self._shipment = client, shipment
-        self._stopped = threading.Event()
+        self._stopped = False
         wanted = _SENT_PER_THREAD * sum(client.nthreads().values())
         self.threads = threads or min(max(wanted, _LEAST_SENT), _MOST_SENT)
 
@@ -99,11 +99,11 @@ class ClusterEmbedder:
         return outcome
 
     def close(self) -> None:
-        self._stopped.set()
+        self._stopped = True
 
     def _wait_for(self, task: Any) -> Content | Failure | InputError:
         last_staffed = time.monotonic()
-        while not self._stopped.is_set():
+        while not self._stopped:
             with suppress(TimeoutError):
                 outcome: Content | Failure | InputError = task.result(timeout=1)
                 return outcome

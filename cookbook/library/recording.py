@@ -11,6 +11,7 @@ from pathlib import Path
 from cookbook.core.parallel import parallel_map
 from cookbook.core.progress import track
 from cookbook.inputs.metadata import Capture
+from cookbook.library.interrupts import deferred_interrupt
 from cookbook.library.places import PlaceGrouper
 from cookbook.library.reading import Content, Failure, PhotoReader, Reading
 from cookbook.library.sidecars import apply_sidecars
@@ -50,16 +51,21 @@ class Recorder:
     _gone: dict[str, list[str]] = field(default_factory=dict)
 
     def read_all(self, work: Worklist) -> None:
+        with deferred_interrupt(self.reader.embedder.close) as interrupted:
+            self._read_until(work, interrupted)
+
+    def _read_until(self, work: Worklist, interrupted: Callable[[], bool]) -> None:
         embedder = self.reader.embedder
         batch: _Batch = []
         due = time.monotonic() + _COMMIT_SECONDS
         readings = parallel_map(self.reader.read, work.to_read(), embedder.threads)
         with closing(readings), closing(embedder):
             for reading in track(readings, "Indexing", work.count(Job.READ)):
-                outcome = reading.outcome
-                batch.append(
-                    (reading, outcome.result() if isinstance(outcome, Future) else outcome)
-                )
+                pending = reading.outcome
+                outcome = pending.result() if isinstance(pending, Future) else pending
+                if interrupted():
+                    break
+                batch.append((reading, outcome))
                 if time.monotonic() >= due or len(batch) >= _COMMIT_FILES:
                     self._commit(batch)
                     batch, due = [], time.monotonic() + _COMMIT_SECONDS

@@ -8,11 +8,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cookbook.core.digests import file_digest
+from cookbook.library import recording
+from cookbook.library.store import Store
 from cookbook.library.walk import Stamp
 from cookbook.runtimes.loading import load_image_encoder
 
@@ -38,6 +41,7 @@ for line in sys.stdin:
     (ended, alive), start = os.pipe(), time.monotonic()
     if not (child := os.fork()):
         os.dup2(2, 1)
+        signal.alarm(120)  # a hang fails the test
         if most:
             resource.setrlimit(resource.RLIMIT_FSIZE, (int(most), int(most)))
         try:
@@ -105,11 +109,12 @@ class Album:
         assert now <= {row[:4] for row in rows}
         return len(committed)
 
-    def assert_it_resumes(self, found):
+    def assert_it_resumes(self, cli):
         assert self.index()[0] == 0
         self.check()
         contents = {file_digest(path) for path in self.folder.iterdir()}
-        assert sorted(map(file_digest, found())) == sorted(contents)
+        hits = cli.json("search", "a cat", "-k", 10_000)["hits"]
+        assert sorted(file_digest(Path(hit["path"])) for hit in hits) == sorted(contents)
         assert not list(self.library.glob(".*"))
 
 
@@ -128,7 +133,7 @@ def album(tmp_path, library, tiny_bundle):
 @pytest.mark.parametrize(
     ("sign", "status", "times"), [(signal.SIGKILL, -9, 50), (signal.SIGINT, 130, 5)]
 )
-def test_signals_at_random_moments(album, found, sign, status, times):
+def test_signals_at_random_moments(album, cli, found, sign, status, times):
     album.change()
     seconds, stopped, midway = album.index()[1], 0, 0
     for _ in range(10 * times):
@@ -142,10 +147,24 @@ def test_signals_at_random_moments(album, found, sign, status, times):
         if stopped >= times and midway >= times / 5:
             break
     assert stopped >= times and midway >= times / 5
-    album.assert_it_resumes(found)
+    album.assert_it_resumes(cli)
 
 
-def test_a_full_disk(album, found, library):
+def test_ctrl_c_in_a_commit_lets_it_finish(cli, photos, tiny_bundle, monkeypatch, found):
+    put = Store.put_photo_file
+    monkeypatch.setattr(recording, "_COMMIT_FILES", 1)
+    monkeypatch.setattr(
+        Store, "put_photo_file", lambda *a: signal.raise_signal(signal.SIGINT) or put(*a)
+    )
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        cli("index", photos, "--bundle", tiny_bundle.folder, expect=130)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert len(found()) == 1
+
+
+def test_a_full_disk(album, cli, found, library):
     """A limit on each file's size stands in for it."""
     album.change(new=60)
     for _ in range(3):
@@ -153,4 +172,4 @@ def test_a_full_disk(album, found, library):
         assert album.index(most_bytes=size + 4096)[0] == 2
         assert found()
         album.check()
-    album.assert_it_resumes(found)
+    album.assert_it_resumes(cli)
