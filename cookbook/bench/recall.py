@@ -1,12 +1,10 @@
 """A bundle's recall beside that of transformers in float32, on photos that tuned nothing."""
 
-from pathlib import Path
-
 from cookbook.bench.rows import Row, compare
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.core.parallel import usable_cores
-from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.measure.timing import time_in_turns
 from cookbook.models.reference import Reference
 from cookbook.recipes.demo import captioned_photos
@@ -17,10 +15,11 @@ from cookbook.runtimes.loading import load_image_encoder
 _TIMED_PHOTOS = 8
 
 
-def bench_recall(bundle: Bundle, captions: Path | None, skip: int, *, small: bool) -> list[Row]:
+def bench_recall(
+    bundle: Bundle, captioned: CaptionedPhotos | None, skip: int, *, small: bool
+) -> list[Row]:
     """Its times are for a photo, from file to vector, on all cores."""
-    data = read_captions(captions) if captions else captioned_photos("", 2 if small else 1000)
-    data = _without_first(data, skip)
+    data = _without_first(captioned or captioned_photos("", 2 if small else 1000), skip)
     result = evaluate_bundle(bundle, data, reference=True)
     timed, snapshot = data.photos[:_TIMED_PHOTOS], bundle.snapshot
     embedders = {

@@ -1,4 +1,6 @@
 import argparse
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -7,13 +9,14 @@ from cookbook.cli.options import amount, positive, user_path
 from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, did_you_mean, needs_extra
 
-HELP = "Time indexing, search, the runtimes and HardSwish beside their peers, in one run."
-_NAMES = ("index", "search", "runtimes", "hardswish", "distances")
+HELP = "Time indexing, search, the runtimes and our kernels beside their peers, in one run."
+_USUAL = ("index", "tower", "query", "search", "runtimes", "hardswish")
+_NAMES = (*_USUAL, "recall", "library", "gallery", "distances")  # these take long, or gigabytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "name", nargs="?", metavar="NAME", help=f"{', '.join(_NAMES)} (default: all but the last)"
+        "name", nargs="?", metavar="NAME", help=f"{', '.join(_NAMES)} (default: the first six)"
     )
     parser.add_argument(
         "models",
@@ -32,6 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="index these photos (default: 12-megapixel JPEGs made from the demo photos)",
     )
     parser.add_argument(
+        "--captions",
+        type=user_path,
+        metavar="CSV",
+        help="for recall and gallery: the photos and the queries (default: the demo's)",
+    )
+    parser.add_argument(
+        "--skip", type=positive, metavar="N", help="for recall: leave out the first N photos"
+    )
+    parser.add_argument(
         "--small", action="store_true", help="check that it runs; the figures mean little"
     )
     parser.add_argument("--threads", type=positive, metavar="N", help="cores to use (default: all)")
@@ -47,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from cookbook.bench.machine import describe_machine
 
-    rows = _photo_search(arguments) if name in (None, "index", "search") else []
+    rows = _with_bundle([name] if name else _USUAL, arguments)
     if name == "hardswish" or (not name and find_spec("tflite_micro")):  # it is for x86-64 Linux
         with needs_extra("micro", "Timing HardSwish"):
             from cookbook.bench.hardswish import bench_hardswish
@@ -71,22 +83,30 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(extras) and not (choices and all(choice["fits"] for choice in choices)))
 
 
-def _photo_search(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+def _with_bundle(names: Sequence[str], arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    from cookbook.inputs.captions import read_captions
     from cookbook.library.walk import require_photos
     from cookbook.recipes.bundles import resolve_bundle
+    from cookbook.recipes.demo import demo_captions
 
     if arguments.photos:
         require_photos(arguments.photos)
+    captioned = read_captions(arguments.captions) if arguments.captions else None
+    further: dict[str, Callable[[], tuple[object, ...]]] = {
+        "index": lambda: (arguments.photos, arguments.threads),
+        "tower": lambda: (arguments.threads,),
+        "query": tuple,
+        "search": tuple,
+        "recall": lambda: (captioned, arguments.skip or 0),
+        "library": lambda: (arguments.threads,),
+        "gallery": lambda: (captioned or demo_captions(),),
+    }
     rows: list[dict[str, Any]] = []
-    with needs_extra("bench", "Benchmarking"):
-        from cookbook.bench.index import bench_index
-        from cookbook.bench.search import bench_search
-
-        bundle = resolve_bundle(arguments.bundle)
-        if arguments.name != "search":
-            rows += bench_index(bundle, arguments.photos, arguments.threads, small=arguments.small)
-        if arguments.name != "index":
-            rows += bench_search(bundle, small=arguments.small)
+    for name in filter(further.__contains__, names):
+        with needs_extra("bench", "Benchmarking"):
+            bench = getattr(import_module(f"cookbook.bench.{name}"), f"bench_{name}")
+            bundle = resolve_bundle(arguments.bundle)
+            rows += bench(bundle, *further[name](), small=arguments.small)
     return rows
 
 

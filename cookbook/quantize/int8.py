@@ -112,7 +112,9 @@ class _DynamicWriter(GraphWriter):
                 sizes, least = self.op("Abs", [source], f"{source}/sizes"), TINY
             last_axis = self.constant("last_axis", np.array([-1], np.int64))
             largest = self.op("ReduceMax", [sizes, last_axis], f"{source}/largest")
-            peaks = self.op("Max", [largest, self.constant(f"least {least}", least)], f"{source}/peaks")
+            peaks = self.op(
+                "Max", [largest, self.constant(f"least {least}", least)], f"{source}/peaks"
+            )
             levelled = self.op("Div", [source, peaks], f"{source}/levelled")
         outputs = [f"{levelled}/{part}" for part in ("codes", "scale", "zero")]
         self.nodes.append(

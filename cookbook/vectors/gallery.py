@@ -1,8 +1,8 @@
-"""Exact cosine search: an int8 scan, then float rescoring of whatever could still win."""
+"""Cosine search: an int8 scan, then float rescoring of whatever could still win."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,26 +10,58 @@ from numpy.typing import ArrayLike, NDArray
 from cookbook.core.errors import InputError
 from cookbook.core.parallel import usable_cores
 from cookbook.vectors import _scan
-from cookbook.vectors.codes import CHUNK_ROWS, CodedRows, Frame, encode, fit_frame, row_layout
+from cookbook.vectors.codes import (
+    CHUNK_ROWS,
+    CodedRows,
+    Frame,
+    encode,
+    fit_frame,
+    row_layout,
+    uncoded,
+)
 from cookbook.vectors.embeddings import Floats, real_array, unit_rows
 
+if TYPE_CHECKING:
+    from cookbook.vectors.shortlist import Shortlister
+
+# Where "auto" turns approximate: one search from disk, with loading the index, is then as fast
+# as a scan. `cookbook bench gallery` measures it.
+CROSSOVER = 500_000
+_SHORTEST_LIST, _LISTED_PER_HIT = 640, 8
+_ROWS_PER_LISTED = 8  # scoring a row out of order costs about what scanning this many does
 _MAX_DIMENSION = 65_536
+_MAX_APPROXIMATE_DIMENSION = 4_096  # PCA takes the square of it in memory
 # Below this many bytes of codes, a shard's scan is too short to repay starting its thread.
 _SHARD_BYTES = 16 * 2**20
 _KERNEL = _scan.kernels()[0]
 
 Ranking = tuple[NDArray[np.int64], Floats]
+Structure = Literal["auto", "exact", "approximate"]
+
+
+def is_approximate(structure: Structure, rows: int) -> bool:
+    fewest = CROSSOVER if structure == "auto" else _SHORTEST_LIST * _ROWS_PER_LISTED
+    return structure != "exact" and rows >= fewest
 
 
 class Gallery:
     """Vectors to search by cosine. It keeps its own normalised copy, and is thread-safe."""
 
-    def __init__(self, vectors: ArrayLike) -> None:
+    _shortlister: "Shortlister | None" = None
+
+    def __init__(self, vectors: ArrayLike, *, structure: Structure = "exact") -> None:
+        if structure not in get_args(Structure):
+            raise InputError(f"structure must be exact, approximate or auto, not {structure!r}.")
         array = real_array(vectors, "vectors")
         if array.ndim != 2 or not 1 <= array.shape[1] <= _MAX_DIMENSION:
             raise InputError(
                 f"The vectors must have the shape (n, d), with d from 1 to {_MAX_DIMENSION:,}, "
                 f"not {array.shape}."
+            )
+        if structure == "approximate" and array.shape[1] > _MAX_APPROXIMATE_DIMENSION:
+            raise InputError(
+                f"An approximate gallery takes up to {_MAX_APPROXIMATE_DIMENSION:,} dimensions, "
+                f'not {array.shape[1]:,}. Use structure="exact".'
             )
         rows = CodedRows(*(np.empty(shape, kind) for shape, kind in row_layout(*array.shape)))
         chunks = [slice(start, start + CHUNK_ROWS) for start in range(0, len(array), CHUNK_ROWS)]
@@ -39,12 +71,17 @@ class Gallery:
         for chunk in chunks:
             coded = encode(rows.vectors[chunk], frame)
             rows.codes[chunk], rows.scales[chunk], rows.residuals[chunk] = coded[1:]
-        self._rows, self._frame = rows, frame
+        self._rows, self._frame, self._in_bulk = rows, frame, rows.vectors
+        if is_approximate(structure, len(self)) and array.shape[1] <= _MAX_APPROXIMATE_DIMENSION:
+            from cookbook.vectors.shortlist import Shortlister
+
+            self._shortlister = Shortlister.build(rows.vectors)
 
     @classmethod
-    def _over(cls, rows: CodedRows, frame: Frame) -> Self:
+    def _over(cls, rows: CodedRows, frame: Frame, in_bulk: Floats) -> Self:
+        """`in_bulk` is `rows.vectors` again, mapped for reading many rows and not a few."""
         gallery = cls.__new__(cls)
-        gallery._rows, gallery._frame = rows, frame
+        gallery._rows, gallery._frame, gallery._in_bulk = rows, frame, in_bulk
         return gallery
 
     def __len__(self) -> int:
@@ -54,7 +91,8 @@ class Gallery:
         """The row numbers and cosines of the best `k` vectors, best first.
 
         Ties go to the lower row. A large gallery is split over at most `threads` threads,
-        by default one for each core, with the same result.
+        by default one for each core, with the same result. An approximate gallery may miss a
+        row, and the cosines of those that it returns are exact.
         """
         unit = self._unit_query(query)
         if not isinstance(k, int | np.integer) or k < 0:
@@ -63,6 +101,13 @@ class Gallery:
             raise InputError(f"threads must be 1 or more, not {threads}.")
         if k == 0 or len(self) == 0:
             return np.empty(0, np.int64), np.empty(0, np.float32)
+
+        listed = max(_SHORTEST_LIST, _LISTED_PER_HIT * int(k))
+        if self._shortlister and listed * _ROWS_PER_LISTED <= len(self):
+            rows = self._shortlister.rows_for(unit, listed)
+            if len(rows) >= k:
+                ids, scores = self._top_k(uncoded(self._rows.vectors[rows]), unit, k)
+                return rows[ids], scores
 
         shards = min(threads or usable_cores(), self._rows.codes.nbytes // _SHARD_BYTES)
         if shards <= 1:
@@ -78,9 +123,10 @@ class Gallery:
     def _cosines(self, rows: NDArray[np.int64], query: ArrayLike) -> Floats:
         """Of chosen rows. Row by row, so that a cosine does not depend on the others asked for."""
         unit, cosines = self._unit_query(query)[0], np.empty(len(rows), np.float32)
+        vectors = self._in_bulk if len(rows) > CHUNK_ROWS else self._rows.vectors
         for start in range(0, len(rows), CHUNK_ROWS):
             chunk = slice(start, start + CHUNK_ROWS)
-            cosines[chunk] = np.einsum("ij,j->i", self._rows.vectors[rows[chunk]], unit)
+            cosines[chunk] = np.einsum("ij,j->i", vectors[rows[chunk]], unit)
         return cosines
 
     def _unit_query(self, query: ArrayLike) -> Floats:
@@ -94,8 +140,11 @@ class Gallery:
         return unit_rows(array.reshape(1, dimension), "query")
 
     def _scan_rows(self, query: Floats, k: int, start: int, stop: int) -> Ranking:
-        count = min(k, stop - start)
-        ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
         rows = CodedRows._make(array[start:stop] for array in self._rows)
-        _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
+        ids, scores = self._top_k(rows, query, min(k, stop - start))
         return ids + start, scores
+
+    def _top_k(self, rows: CodedRows, query: Floats, count: int) -> Ranking:
+        ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
+        _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
+        return ids, scores

@@ -1,13 +1,12 @@
 """A gallery as one file that is mapped, not read. It is a cache: any doubt means rebuilding it."""
 
-import hashlib
 import math
 import mmap
 import struct
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +15,19 @@ from cookbook.vectors.codes import CodedRows, Frame, encode, fit_frame, row_layo
 from cookbook.vectors.embeddings import Floats
 from cookbook.vectors.gallery import Gallery
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"CKBKSCAN"
-_HEADER = struct.Struct("<8sIIQ32s")  # magic, format, dimension, rows, digest of the stamp
+_HEADER = struct.Struct("<8sIIQ64s")  # magic, format, dimension, rows, stamp
 _ALIGNMENT = 64
 
 Labels = NDArray[np.int64]
 Chunks = Callable[[], Iterable[tuple[Labels, Floats]]]
+
+
+class Mapped(NamedTuple):
+    gallery: Gallery
+    labels: Labels  # of its rows
+    stamp: str
 
 
 def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunks: Chunks) -> None:
@@ -45,34 +50,46 @@ def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunk
     stream.flush()
 
 
-def map_gallery(stream: BinaryIO, stamp: str) -> tuple[Gallery, Labels] | None:
-    """The gallery and its rows' labels, or None unless the file is whole and has this stamp."""
+def map_gallery(stream: BinaryIO) -> Mapped | None:
+    """None unless the file is whole."""
     stream.seek(0)
     header = stream.read(_HEADER.size)
     if len(header) < _HEADER.size:
         return None
-    _, _, dimension, rows, _ = _HEADER.unpack(header)
+    _, _, dimension, rows, padded = _HEADER.unpack(header)
+    stamp = padded.rstrip(b"\0").decode(errors="replace")
     *offsets, end = _offsets(rows, dimension)
     if header != _header(stamp, rows, dimension) or stream.seek(0, 2) != end:
         return None
-    memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    center, spread, labels, *coded = (
-        np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
-        for (shape, kind), offset in zip(_layout(rows, dimension), offsets, strict=True)
-    )
-    return Gallery._over(CodedRows(*coded), Frame(center, spread)), labels
+    layout = list(zip(_layout(rows, dimension), offsets, strict=True))
+
+    def arrays(advice: int) -> list[NDArray[Any]]:
+        memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        memory.madvise(advice)
+        return [
+            np.frombuffer(memory, kind, math.prod(shape), offset).reshape(shape)
+            for (shape, kind), offset in layout
+        ]
+
+    center, spread, labels, in_bulk, *coded = arrays(mmap.MADV_NORMAL)
+    # A search reads few float rows, and reading ahead would fetch megabytes around each.
+    _, _, _, scattered, *_ = arrays(mmap.MADV_RANDOM)
+    gallery = Gallery._over(CodedRows(scattered, *coded), Frame(center, spread), in_bulk)
+    return Mapped(gallery, labels, stamp)
 
 
-def open_gallery(path: Path, stamp: str) -> tuple[Gallery, Labels] | None:
+def open_gallery(path: Path, stamp: str | None = None) -> Mapped | None:
+    """With `stamp`, only a file that has it."""
     try:
         with path.open("rb") as stream:
-            return map_gallery(stream, stamp)
+            mapped = map_gallery(stream)
     except OSError:
         return None
+    return mapped if mapped and stamp in (None, mapped.stamp) else None
 
 
 def _header(stamp: str, rows: int, dimension: int) -> bytes:
-    return _HEADER.pack(_MAGIC, FORMAT, dimension, rows, hashlib.sha256(stamp.encode()).digest())
+    return _HEADER.pack(_MAGIC, FORMAT, dimension, rows, stamp.encode())
 
 
 def _layout(rows: int, dimension: int) -> list[tuple[tuple[int, ...], str]]:

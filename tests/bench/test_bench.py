@@ -3,13 +3,16 @@
 import json
 from importlib.util import find_spec
 
+import pytest
+
 from cookbook.bench.runtimes import recommend, thread_sweep
+from cookbook.recipes.demo import demo_captions
 
 from helpers import NETWORKS
 
 
 def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
-    report = cli.json("bench", "--small", "--bundle", tiny_int8_bundle.folder)
+    report = cli.json("bench", "--small", "--threads", 2, "--bundle", tiny_int8_bundle.folder)
     rows = {row["peer"]: row for row in report["rows"]}
     assert {row["runtime"] for row in report["rows"] if "runtime" in row} == {
         *("onnxruntime", "ncnn", "mnn", "tflite", "onnxruntime, dynamic shapes")
@@ -17,6 +20,8 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     assert report["machine"]
     assert list(rows) == [
         *("transformers, plain loop", "transformers, tuned"),
+        *("ONNX Runtime, float32", "ONNX Runtime, float32, one photo a core"),
+        "transformers script",
         *("faiss flat", "numpy", "faiss SQ8", "numkong int8"),
         *("ours, allowed all cores", "reading the int8 codes once"),
         *(
@@ -32,6 +37,20 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     assert index["ours_embedded"] == 2 and index["ours_cosine_min"] > 0.99
     assert min(rows["faiss flat"]["ours_recall"], rows["faiss flat"]["peer_recall"]) > 0.99
     assert min(rows[peer]["peer_recall"] for peer in ("faiss SQ8", "numkong int8")) > 0.8
+    assert rows["transformers script"]["top_10_shared"] >= 5
+
+
+def test_recall_leaves_out_the_photos_that_tuned(cli, tiny_bundle, tmp_path):
+    demo = demo_captions()
+    rows = zip(demo.photos[:5] * 2, demo.captions, strict=False)
+    (file := tmp_path / "said.csv").write_text(
+        "file,caption\n" + "".join(f'{photo},"{text}"\n' for photo, text in rows)
+    )
+    words = ["bench", "recall", "--bundle", tiny_bundle.folder, "--captions", file, "--skip"]
+    (row,) = cli.json(*words, 2)["rows"]
+    assert row["case"] == "recall: 6 captions among 3 photos" and row["peer_recall_10"] == 100
+    assert row["change_1"] == pytest.approx(row["ours_recall_1"] - row["peer_recall_1"], abs=0.02)
+    assert "--skip" in cli.refuses(*words, 5)
 
 
 def test_a_runtime_that_cannot_take_the_model_is_named(cli):

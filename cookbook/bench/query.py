@@ -1,0 +1,81 @@
+"""A whole `cookbook search` beside a transformers script that answers the same sentence."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from cookbook.bench.rows import Row, compare
+from cookbook.core.bundle import Bundle
+from cookbook.core.progress import announce
+from cookbook.inputs.metadata import Capture
+from cookbook.library.folder import writing_library
+from cookbook.library.galleries import refresh_galleries
+from cookbook.library.walk import walk_photos
+from cookbook.measure.process import peak_memory, time_command
+from cookbook.recipes.demo import demo_captions
+from cookbook.recipes.large_gallery import mix_gallery
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.loading import load_image_encoder
+from cookbook.vectors.embeddings import Floats
+
+# Only the text tower is loaded, from a local folder, and the vectors are ready in one file.
+_SCRIPT = """
+import sys, numpy, torch
+from transformers import AutoTokenizer, SiglipTextModel
+checkpoint, vectors, length, sentence = sys.argv[1:]
+tokenizer, tower = AutoTokenizer.from_pretrained(checkpoint), SiglipTextModel.from_pretrained(checkpoint)
+ids = tokenizer(sentence, padding="max_length", max_length=int(length), truncation=True, return_tensors="pt").input_ids
+with torch.inference_mode():
+    query = tower(ids).pooler_output[0].numpy()
+print(numpy.argsort(numpy.load(vectors) @ -query)[:10].tolist())
+"""  # noqa: E501
+
+
+def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
+    """Both start cold, with their files in the page cache. The vectors are made up."""
+    demo, count, snapshot = demo_captions(), 120 if small else 12_000, bundle.snapshot
+    real = load_image_encoder(bundle).embed_photos(demo.photos[: 4 if small else 32], "Photos")
+    vectors, sentences = mix_gallery(real, count), demo.captions[: 1 if small else 5]
+    with tempfile.TemporaryDirectory() as name:
+        scratch, python = Path(name).resolve(), [sys.executable, "-P"]
+        _fill_library(scratch / "library", scratch / "photos", bundle, vectors)
+        np.save(scratch / "vectors.npy", vectors)
+        ours = [*python, "-m", "cookbook", "search", "--json", "--library", f"{scratch}/library"]
+        peer = [*python, "-c", _SCRIPT, str(Towers(snapshot).checkpoint.folder)]
+        peer += [f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
+        announce(f"Searching {count:,} photos")
+        memory, peer_memory = (peak_memory([*words, sentences[0]]) for words in (ours, peer))
+        runs = [[time_command([*words, text]) for words in (ours, peer)] for text in sentences]
+
+    shared = [
+        {int(Path(hit["path"]).stem) for hit in json.loads(own.stdout)["hits"]}
+        & set(json.loads(theirs.stdout))
+        for own, theirs in runs
+    ]
+    times = ([run.seconds * 1e3 for run in side] for side in zip(*runs, strict=True))
+    row = compare(f"query: a whole command over {count:,} photos", "transformers script", *times)
+    peaks = {"ours_peak_mb": memory.pss, "ours_peak_rss_mb": memory.rss}
+    agreement = {"top_10_shared": float(np.mean([len(hits) for hits in shared]))}
+    return [row | peaks | {"peer_peak_mb": peer_memory.pss} | agreement]
+
+
+def _fill_library(folder: Path, photos: Path, bundle: Bundle, vectors: Floats) -> None:
+    """A search looks only whether a hit's file is there, so the files are empty."""
+    photos.mkdir()
+    for number in range(len(vectors)):
+        (photos / f"{number}.jpg").touch()
+    version = bundle.snapshot.feature_version
+    with writing_library(folder, create=True) as library:
+        library.keep_copy(bundle)
+        store = library.store
+        store.activate(bundle.id, version)
+        with store.transaction(write=True):
+            for file in walk_photos([photos]):
+                path = Path(file.path)
+                store.add_vector(path.stem, (4000, 3000), version, vectors[int(path.stem)])
+                capture = Capture().with_file(path.name, file.stamp.mtime_ns)
+                store.put_photo_file(file, path.stem, capture)
+        refresh_galleries(library, bundle.snapshot)
