@@ -66,7 +66,10 @@ class Searcher:
 
     def by_text(self, text: str, k: int, recipe: Ranking | None = None) -> Answer:
         query = self.read(text)
-        return Answer(query, self.rank(query, self.embed(query), k, recipe))
+        vector = self.embed(query)
+        if self._brief:  # so that the tower and the gallery are not in memory at once
+            vars(self).pop("text_encoder", None)
+        return Answer(query, self.rank(query, vector, k, recipe))
 
     def read(self, text: str) -> Query:
         with reading_library(self._folder) as library:

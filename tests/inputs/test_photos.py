@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from cookbook.inputs import photos
-from cookbook.inputs.photos import PhotoError, decode_photo
+from cookbook.inputs.photos import PhotoError, decode_photo, load_photo
 
 from helpers import picture
 
