@@ -23,7 +23,8 @@ test: env
 ifneq ($(LEFT_OUT),)
 	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."
 endif
-	$(BIN)/python -m pytest $(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal \
+		$(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
 
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks $$([ "$$(id -u)" != 0 ] || echo --allow-root)
