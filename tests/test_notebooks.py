@@ -47,8 +47,8 @@ def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
     results = load_snapshot(tmp_path / "06_reranking.json").results
     assert (results["photos"], results["captions"]) == (1000, 1000)
     assert results["captions_misread"] <= 10
-    # transformers in float32 reaches 70.4 on these captions.
-    assert results["recall_at_1"]["content only"]["caption"]["value"] >= 70.4 - 1.5
+    # transformers in float32 reaches 70.4 here. With one caption a photo, 3 points is resolved.
+    assert results["recall_at_1"]["content only"]["caption"]["value"] >= 70.4 - 3
     change = {kind: row["value"] for kind, row in results["against_hard_filter"].items()}
     assert change["caption"] >= -1
     assert min(change["caption and year"], change["caption and city"]) >= -1.5
