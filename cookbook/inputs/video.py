@@ -1,10 +1,12 @@
 """Frames of a video file as a player shows them, and a way to write some."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,13 @@ with needs_extra("video", "Reading or writing a video"):
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,h264,hevc,m4v,mjpeg,yuv4mpegpipe"
 _WRITTEN = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _USUAL_FPS = 25
+_MISSING_SECONDS = 0.5  # less than this is a container's rounding
+STDIN = Path("-")
+
+
+class TimedFrame(NamedTuple):
+    seconds: float
+    pixels: Callable[[], Pixels]  # most frames are never sampled, so none is converted unasked
 
 
 def frame_rate(path: Path) -> float:
@@ -31,8 +40,39 @@ def read_frames(path: Path) -> Iterator[Pixels]:
     """Upright `(height, width, 3)` RGB, one at a time, so that any length fits in memory."""
     with _opened(path) as stream:
         for frame in stream.container.decode(stream):
-            pixels = frame.to_ndarray(format="rgb24")
-            yield np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+            yield _upright(frame)
+
+
+def read_timed_frames(source: Path, warn: Callable[[str], None]) -> Iterator[TimedFrame]:
+    """Of a file, a camera such as /dev/video0, or `STDIN`. Damage ends it, with a warning."""
+    with _opened(source, live=True) as stream:
+        step, first, seconds = 1 / float(stream.guessed_rate or _USUAL_FPS), None, 0.0
+        try:
+            for number, frame in enumerate(stream.container.decode(stream)):
+                seconds = number * step if frame.time is None else frame.time
+                first = seconds if first is None else first
+                step = float(frame.duration * stream.time_base) if frame.duration else step
+                yield TimedFrame(seconds - first, partial(_upright, frame))
+        except av.FFmpegError:
+            if first is None:
+                raise
+            warn(f"{source} is damaged or cut short after {seconds - first:.1f} s.")
+            return
+        read, promised = seconds + step - (first or 0), _promised_seconds(stream)
+        if source.is_file() and promised - read > _MISSING_SECONDS:
+            warn(f"{source} is cut short: it holds {read:.1f} of {promised:.1f} s.")
+
+
+def _promised_seconds(stream: Any) -> float:
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    alone = len(stream.container.streams) == 1  # sound may outlast the pictures
+    return float(alone and (stream.container.duration or 0) / av.time_base)
+
+
+def _upright(frame: Any) -> Pixels:
+    pixels = frame.to_ndarray(format="rgb24")
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
 def check_video_name(path: Path) -> None:
@@ -56,15 +96,27 @@ def write_video(path: Path, frames: Iterable[Pixels], fps: float) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    if not path.is_file():
-        raise InputError(f"There is no video at {path}.{similar_path(path) or ' Check the path.'}")
+def _container(path: Path, live: bool) -> Iterator[Any]:
     options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+    opened = partial(av.open, mode="r", container_options=options, metadata_errors="replace")
+    if live and path == STDIN:
+        # Unbuffered, so that a frame does not wait for the ones behind it.
+        with open(sys.stdin.fileno(), "rb", 0, closefd=False) as pipe, opened(pipe) as container:
+            yield container
+    elif live and path.is_char_device():
+        with av.open(str(path), "r", "v4l2") as container:
+            yield container
+    elif path.is_file():
+        with path.open("rb") as file, opened(file) as container:
+            yield container
+    else:
+        raise InputError(f"There is no video at {path}.{similar_path(path) or ' Check the path.'}")
+
+
+@contextmanager
+def _opened(path: Path, *, live: bool = False) -> Iterator[Any]:
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
-        ):
+        with _container(path, live) as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise InputError(f"{path} holds no pictures that can be read. Name a video.")
             stream = container.streams.video[0]

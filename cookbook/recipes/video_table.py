@@ -1,0 +1,59 @@
+"""One row for each way to classify video, on a task's held-out clips."""
+
+from typing import Any
+
+import numpy as np
+
+from cookbook.matching.curves import error_curve
+from cookbook.matching.intervals import wilson
+from cookbook.recipes.clips import Task
+from cookbook.recipes.video_training import Trained, Trainer
+from cookbook.vectors.embeddings import Floats
+from cookbook.video.cost import running_cost
+from cookbook.video.model import VideoModel
+
+_RESAMPLES = 2000
+
+
+def held_out_probabilities(trainer: Trainer, model: VideoModel) -> Floats:
+    """For each clip, the mean over its windows. They come from MNN."""
+
+    def of_clip(windows: Any) -> Any:
+        return np.mean([model.probabilities(trainer.encoded(model, w)) for w in windows], axis=0)
+
+    return np.array([of_clip(clip.windows) for clip in trainer.task.test])
+
+
+def quality(task: Task, probabilities: Floats) -> dict[str, float]:
+    """Accuracy in percent with its 95% interval, and the mean of each class's AUC."""
+    labels = task.labels
+    answers = np.array([labels.index(clip.label) for clip in task.test])
+    right = probabilities.argmax(axis=1) == answers
+    groups = np.unique([clip.group for clip in task.test], return_inverse=True)[1]
+    hits, sizes = np.bincount(groups, right), np.bincount(groups)
+    drawn = np.random.default_rng(0).integers(len(sizes), size=(_RESAMPLES, len(sizes)))
+    low, high = np.quantile(hits[drawn].sum(1) / sizes[drawn].sum(1), [0.025, 0.975])
+    least, most = wilson(int(right.sum()), len(right))  # resampling alone has no width at 100%
+    scores = probabilities.astype(np.float64)
+    areas = [error_curve(scores[:, at], answers == at).area() for at in range(len(labels))]
+    return {
+        "accuracy": round(100 * float(right.mean()), 1),
+        "low": round(100 * float(min(low, least)), 1),
+        "high": round(100 * float(max(high, most)), 1),
+        "auc": round(float(np.mean(areas)), 3),
+    }
+
+
+def table_row(trainer: Trainer, trained: Trained) -> dict[str, float]:
+    model, window = trained.model, trainer.task.test[0].windows[0]
+    sent = 0
+    if model.video.method == "split":
+        from cookbook.recipes.split_trials import window_messages
+
+        sent = sum(map(len, window_messages(model.video, trainer.encoded(model, window))))
+    return {
+        **quality(trainer.task, held_out_probabilities(trainer, model)),
+        **running_cost(model, window),
+        "bytes_sent": sent,
+        "error_to_torch": trained.agreement.max_abs_error,
+    }

@@ -1,0 +1,1 @@
+"""Classifying windows of frames on a device, alone or with a server."""

@@ -1,0 +1,117 @@
+"""A connection to the MQTT broker that the user names. It reconnects by itself."""
+
+import re
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cookbook.core.errors import InputError, needs_extra
+
+with needs_extra("split", "Talking to a broker"):
+    from paho.mqtt.client import Client
+    from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+    from paho.mqtt.packettypes import PacketTypes
+    from paho.mqtt.properties import Properties
+
+OUTBOX = 256  # messages that wait for the broker
+_LARGEST_PACKET = 2**20  # the broker drops a larger one, which then takes no memory here
+_PATIENCE = 10  # seconds
+_NAME = r"[\w.-]{1,64}"
+
+
+@dataclass(frozen=True)
+class Broker:
+    address: str  # HOST or HOST:PORT
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    tls: bool = False
+    ca_file: Path | None = None
+    prefix: str = "cookbook/video"
+
+    def host_and_port(self) -> tuple[str, int]:
+        found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+))(?::(\d{1,5}))?", self.address)
+        if not found or not 0 < (port := int(found[3] or (8883 if self.tls else 1883))) < 2**16:
+            raise InputError(f"'{self.address}' is no broker's address. Give it as HOST:PORT.")
+        return found[1] or found[2], port
+
+    def topic(self, device: str | None, kind: str) -> str:
+        """Without a device, the filter for all of them."""
+        for name in (*self.prefix.split("/"), *([] if device is None else [device])):
+            if not re.fullmatch(_NAME, name):
+                raise InputError(
+                    f"'{name[:80]}' cannot be in a topic. Use up to 64 letters, digits and . _ -"
+                )
+        return f"{self.prefix}/{device or '+'}/{kind}"
+
+
+class Connection:
+    """`receive` gets each message's topic and bytes, on the connection's own thread."""
+
+    def __init__(self, broker: Broker, topic: str, receive: Callable[[str, bytes], None]) -> None:
+        self._topic, self._receive = topic, receive
+        self._ready, self._problem = threading.Event(), ""
+        client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv5)
+        self._client = client
+        client.on_socket_open, client.on_connect = _without_delay, self._connected
+        client.on_subscribe, client.on_message = self._subscribed, self._received
+        client.on_disconnect = self._disconnected
+        client.max_queued_messages_set(OUTBOX)
+        client.reconnect_delay_set(1, 4)
+        if broker.username:
+            client.username_pw_set(broker.username, broker.password)
+        limits: Any = Properties(PacketTypes.CONNECT)
+        limits.MaximumPacketSize = _LARGEST_PACKET
+        host, port = broker.host_and_port()
+        try:
+            if broker.tls:
+                client.tls_set(str(broker.ca_file) if broker.ca_file else None)
+            client.connect(host, port, keepalive=_PATIENCE, properties=limits)
+        except (OSError, UnicodeError) as error:
+            self._problem = str(error)
+        else:
+            client.loop_start()
+            if not self._ready.wait(_PATIENCE):
+                self._problem = "it does not answer"
+        if problem := self._problem:
+            self.close()
+            raise InputError(
+                f"Cannot use the broker at {broker.address}: {problem}. Check that it runs "
+                "MQTT 5, and the port, the user, the password, --tls and --ca-file."
+            )
+
+    def send(self, topic: str, payload: bytes) -> bool:
+        """At least once. False, if too many wait for the broker already."""
+        return self._client.publish(topic, payload, qos=1).rc != MQTTErrorCode.MQTT_ERR_QUEUE_SIZE
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def _connected(self, client: Client, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
+        if reason.is_failure:
+            self._settle(f"it said '{reason}'")
+        else:  # each time, as a restarted broker has forgotten it
+            client.subscribe(self._topic, qos=1)
+
+    def _subscribed(self, _client: Client, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
+        self._settle(f"it said '{reasons[0]}' of {self._topic}" if reasons[0].is_failure else "")
+
+    def _disconnected(self, *_: Any) -> None:
+        self._settle("it closed the connection")
+
+    def _settle(self, problem: str) -> None:
+        if not self._ready.is_set():
+            self._problem = problem
+            self._ready.set()
+
+    def _received(self, _client: Client, _data: Any, message: Any) -> None:
+        if not message.retain:  # that would be an old stream's
+            self._receive(message.topic, message.payload)
+
+
+def _without_delay(_client: Client, _data: Any, opened: Any) -> None:
+    """TCP would hold a small message back until the last was acknowledged."""
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,86 @@
+"""With a real Mosquitto, on loopback."""
+
+import json
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+
+from cookbook.recipes.loopback import local_broker
+from cookbook.recipes.split_trials import through_a_restart
+from cookbook.video.assembling import Assembler
+from cookbook.video.broker import OUTBOX, Broker
+from cookbook.video.device import Device
+from cookbook.video.model import VideoModel
+from cookbook.video.server import serving
+
+from helpers import COOKBOOK, run
+
+pytestmark = pytest.mark.broker
+
+
+@pytest.fixture
+def mosquitto():
+    with local_broker() as started:
+        yield started
+
+
+def test_each_window_is_settled_once_through_a_restart(split, vectors, mosquitto):
+    with serving(Assembler(split), Broker(mosquitto.address)):
+        count, verdicts = through_a_restart(split, mosquitto, vectors, timeout=2.0)
+    assert [round(verdict.end * 5) for verdict in verdicts] == list(range(7, count))
+    assert not verdicts[0].lost and not verdicts[-1].lost
+    for at, verdict in enumerate(verdicts):
+        expected = split.probabilities(vectors[at % 8 :] + vectors[: at % 8]).tolist()
+        assert list(verdict.probabilities) == ([] if verdict.lost else expected)
+
+
+def test_without_a_broker_the_outbox_is_bounded(split, vectors, mosquitto):
+    with closing(Device(split, Broker(mosquitto.address), "a", stride=1, timeout=0.1)) as device:
+        mosquitto.stop()
+        for number in range(OUTBOX + 10):
+            device.send(number, number / 5, vectors[0])
+        reasons = [verdict.lost for verdict in device.verdicts(leaving=0)]
+    assert reasons[:-10] == ["no reply within 0.1 s"] * (OUTBOX - 7)
+    assert reasons[-10:] == ["too many messages wait for the broker"] * 10
+
+
+def test_a_mismatch_reaches_the_user(cli, split, bar_clips, mosquitto):
+    other = VideoModel(split.folder)
+    other.video = other.video.changed(normalisation="none")
+    words = ["video", "classify", split.folder, bar_clips / "right/0.mp4"]
+    with serving(Assembler(other), Broker(mosquitto.address)):
+        assert "normalisation is 'l2'" in cli.refuses(*words, "--broker", mosquitto.address)
+    printed = cli(*words, "--broker", mosquitto.address, "--timeout", 0.1, expect=1)
+    assert "lost: no reply" in printed
+    mosquitto.stop()
+    assert "Cannot use the broker" in cli.refuses(*words, "--broker", mosquitto.address)
+
+
+def test_the_commands_with_a_password_and_tls(cli, split, bar_clips, tmp_path, monkeypatch):
+    key, certificate, users = (tmp_path / name for name in ("key", "certificate", "users"))
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    run([*request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate])
+    run(["mosquitto_passwd", "-c", "-b", users, "door", "right"])
+    settings = [f"certfile {certificate}", f"keyfile {key}", f"password_file {users}"]
+    words = ["video", "classify", split.folder, bar_clips / "right/0.mp4", "--json"]
+    with local_broker(settings) as mosquitto:
+        login = ["--broker", mosquitto.address, "--username", "door"]
+        monkeypatch.setenv("COOKBOOK_BROKER_PASSWORD", "wrong")
+        assert "certificate" in cli.refuses(*words, *login, "--tls")
+        login += ["--ca-file", certificate]
+        assert "Not authorized" in cli.refuses(*words, *login)
+
+        monkeypatch.setenv("COOKBOOK_BROKER_PASSWORD", "right")
+        command = [*COOKBOOK, "video", "serve", split.folder, *login, "--json"]
+        with (log := tmp_path / "log").open("w") as file:
+            server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=file)
+        try:
+            while "Serving" not in log.read_text():
+                assert server.poll() is None, log.read_text()
+                time.sleep(0.05)
+            assert cli(*words, *login) == cli(*words)
+        finally:
+            server.terminate()
+        assert json.loads(server.communicate()[0])["answered"] == 1
