@@ -50,10 +50,11 @@ def table_row(trainer: Trainer, trained: Trained) -> dict[str, float]:
     if model.video.method == "split":
         from cookbook.recipes.split_trials import window_messages
 
-        sent = sum(map(len, window_messages(model.video, trainer.encoded(model, window))))
+        windows = [trainer.encoded(model, clip.windows[0]) for clip in trainer.task.test]
+        sent = sum(len(raw) for w in windows for raw in window_messages(model.video, w))
     return {
         **quality(trainer.task, held_out_probabilities(trainer, model)),
         **running_cost(model, window),
-        "bytes_sent": sent,
+        "bytes_sent": round(sent / len(trainer.task.test)),
         "error_to_torch": trained.agreement.max_abs_error,
     }

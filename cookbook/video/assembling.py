@@ -30,8 +30,7 @@ class Assembler:
     def __init__(self, model: VideoModel, *, checked: bool = True) -> None:
         """Unchecked, it takes any features of the right shape: only to show what that costs."""
         self._model, self._checked = model, checked
-        self._width = model.bundle.snapshot.inputs[0].shape[-1]
-        model.runner  # noqa: B018  a model that cannot run fails now, and not at the first window
+        self._width = model.runner.inputs["window"].shape[-1] or 0  # it loads now, or fails now
         self.streams = OrderedDict[tuple[str, str], _Stream]()
         self.counts = Counter[str]()
 

@@ -62,7 +62,7 @@ class Connection:
         client.reconnect_delay_set(1, 4)
         if broker.username:
             client.username_pw_set(broker.username, broker.password)
-        limits: Any = Properties(PacketTypes.CONNECT)
+        limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         limits.MaximumPacketSize = _LARGEST_PACKET
         host, port = broker.host_and_port()
         try:

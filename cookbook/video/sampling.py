@@ -28,8 +28,10 @@ def evenly_spaced(frames: Iterable[TimedFrame], fps: float) -> Iterator[Sample]:
     """The frame nearest to each tick of a steady clock, which starts anew after a break."""
     previous, number, start, ticks = None, -1, 0.0, 0
     for frame in frames:
-        if previous is None or not 0 <= frame.seconds - previous.seconds <= LONGEST_GAP:
+        if previous is None or abs(frame.seconds - previous.seconds) > LONGEST_GAP:
             previous, number, start, ticks = frame, number + 1, frame.seconds, 0
+        elif frame.seconds < previous.seconds:  # AVI stamps frames in their order of decoding
+            continue
         while (tick := start + ticks / fps) <= frame.seconds + 1e-6:
             nearest = previous if tick - previous.seconds < frame.seconds - tick else frame
             yield Sample(number, tick, nearest.pixels())

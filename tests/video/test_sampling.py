@@ -40,6 +40,11 @@ def test_each_tick_gets_its_nearest_frame(steps, fps):
         assert abs(chosen - seconds) <= np.abs(times - seconds).min() + 2e-6
 
 
+def test_stamps_that_are_slightly_out_of_order_break_nothing():
+    times = np.arange(30).reshape(-1, 3)[:, [0, 2, 1]].ravel() / 30
+    assert [sample.number for sample in evenly_spaced(timed(times), 5)] == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("resumes", [60, -60])
 def test_no_window_is_partial_or_spans_a_break(resumes):
     window, due = Window(3, stride=2), []

@@ -1,6 +1,7 @@
 """With a real Mosquitto, on loopback."""
 
 import json
+import queue
 import subprocess
 import time
 from contextlib import closing
@@ -8,12 +9,13 @@ from contextlib import closing
 import pytest
 
 from cookbook.recipes.loopback import local_broker
-from cookbook.recipes.split_trials import through_a_restart
+from cookbook.recipes.split_trials import through_a_restart, window_messages
 from cookbook.video.assembling import Assembler
-from cookbook.video.broker import OUTBOX, Broker
+from cookbook.video.broker import OUTBOX, Broker, Connection
 from cookbook.video.device import Device
 from cookbook.video.model import VideoModel
 from cookbook.video.server import serving
+from cookbook.video.wire import Reply, decode
 
 from helpers import COOKBOOK, run
 
@@ -44,6 +46,17 @@ def test_without_a_broker_the_outbox_is_bounded(split, vectors, mosquitto):
         reasons = [verdict.lost for verdict in device.verdicts(leaving=0)]
     assert reasons[:-10] == ["no reply within 0.1 s"] * (OUTBOX - 7)
     assert reasons[-10:] == ["too many messages wait for the broker"] * 10
+
+
+def test_the_server_outlasts_bad_messages(split, vectors, mosquitto):
+    broker, replies = Broker(mosquitto.address), queue.Queue()
+    sender = Connection(broker, broker.topic("a", "replies"), lambda _, raw: replies.put(raw))
+    bad = [bytes(2_000_000), bytes(100_000), b"\xff", b""]  # the broker withholds the first
+    with serving(Assembler(split), broker), closing(sender):
+        for raw in [*bad, *window_messages(split.video, vectors)]:
+            sender.send(broker.topic("a", "features"), raw)
+        found = [decode(Reply, replies.get(timeout=30)).status for _ in range(4)]
+    assert found == ["refused", "refused", "refused", "answered"]
 
 
 def test_a_mismatch_reaches_the_user(cli, split, bar_clips, mosquitto):
