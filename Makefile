@@ -10,7 +10,9 @@ ARM_TOOLS := $(shell command -v qemu-aarch64 >/dev/null && command -v arm-none-e
 	&& command -v qemu-system-arm >/dev/null && command -v aarch64-linux-gnu-g++)
 BROWSER_FOUND := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 VULKAN_FOUND := $(wildcard /usr/share/vulkan/icd.d/* /etc/vulkan/icd.d/*)
-LEFT_OUT := $(strip $(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
+BROKER_FOUND := $(shell command -v mosquitto || ls /usr/sbin/mosquitto 2>/dev/null)
+LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
+	$(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
 	$(if $(VULKAN_FOUND),,vulkan) $(if $(shell command -v cmake),,native))
 
 .PHONY: demo test lab bench lint env lock

@@ -125,7 +125,12 @@ NETWORK = NetworkSnapshot.model_validate(
     }
 )
 tensors = counts.map(lambda size: [{"name": "a", "shape": [size], "dtype": "float32"}])
+SLICING = {"method": "slicing", "frames": 8, "packing": "frame-major"}
+videos = st.integers(1, 120).map(
+    lambda fps: SLICING | {"fps": fps, "picture": DEFAULT.preprocessing.hashed()}
+)
 NETWORK_EDITS = {
+    "video": (videos, IMAGE),
     "kind": (ONE_CHOICE, NOTHING),
     "model.random_seed": (counts, NOTHING),
     "inputs": (tensors, IMAGE),

@@ -7,7 +7,13 @@ from cookbook.recipes.notebooks import find_notebooks
 
 from helpers import picture
 
-each_notebook = pytest.mark.parametrize("notebook", find_notebooks([]), ids=lambda n: n.name)
+each_notebook = pytest.mark.parametrize(
+    "notebook",
+    [
+        pytest.param(found, id=found.name, marks=[pytest.mark.broker] * ("split" in found.name))
+        for found in find_notebooks([])
+    ],
+)
 
 
 @each_notebook

@@ -32,6 +32,7 @@ from cookbook.cli import (
     status,
     track,
     verify,
+    video,
 )
 from cookbook.cli.output import complain
 from cookbook.core.errors import CheckError, InputError, did_you_mean
@@ -69,6 +70,7 @@ _VERBS: dict[str, Verb] = {
     "identify": identify,
     "monitor": monitor,
     "track": track,
+    "video": video,
     "schema": schema,
     "run": run,
     "bench": bench,

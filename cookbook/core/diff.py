@@ -108,4 +108,4 @@ def _cost(field: str, old: AnySnapshot, new: AnySnapshot) -> Cost:
     if setting in STEERING and not all(tower.resolved for tower in towers):
         effects = COSTS[f"{name}.quantization.float_layers"].effects
         return Cost(effects, "it steers the scan that the next build will run")
-    return COSTS[field]
+    return COSTS[name if name == "video" else field]

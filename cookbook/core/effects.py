@@ -88,6 +88,7 @@ COSTS: dict[str, Cost] = {
     "model.random_seed": Cost(_NONE, "how the weights came about; their digest says what they are"),
     "inputs": Cost(_IMAGE, "the network takes other tensors"),
     "outputs": Cost(_IMAGE, "the network gives other tensors"),
+    "video": Cost(_IMAGE, "frames are sampled, packed or normalised another way"),
     "threads": Cost(_NONE, "only the speed"),
     "index.structure": Cost(_RANK, "the same vectors are searched another way"),
     "ranking.weights.semantic": Cost(_RANK, "content counts differently"),

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from cookbook.core.digests import short_digest
 from cookbook.core.snapshot import Preprocessing, Recorded, Section, Snapshot, Tower, Trained
+from cookbook.core.video_snapshot import Video
 
 
 class Network(Trained):
@@ -26,6 +27,7 @@ class NetworkSnapshot(Recorded):
     inputs: tuple[Tensor, ...] = Field(min_length=1)
     outputs: tuple[Tensor, ...] = Field(min_length=1)
     preprocessing: Preprocessing | None  # of the first input, where that is a photo
+    video: Video | None = None  # where that is a window of frames
     graph: Tower
     threads: int = Field(default=1, ge=1, le=1024)
 
@@ -37,7 +39,8 @@ class NetworkSnapshot(Recorded):
     def feature_version(self) -> str:
         ends = [[tensor.hashed() for tensor in end] for end in (self.inputs, self.outputs)]
         picture = self.preprocessing.hashed() if self.preprocessing else None
-        return short_digest([self.space_id, ends, picture, self.graph.identity()])
+        window = [self.video.hashed()] if self.video else []
+        return short_digest([self.space_id, ends, picture, self.graph.identity(), *window])
 
     @property
     def query_version(self) -> str:

@@ -61,7 +61,7 @@ def steadiness(pairs: Pairs, seed: int) -> Steadiness:
     )
     interval = _middle(eers)
     if not interval[1]:  # no resample of no errors has any
-        interval = _wilson(0, int(min(pairs.same.sum(), (~pairs.same).sum())))
+        interval = wilson(0, int(min(pairs.same.sum(), (~pairs.same).sum())))
     return Steadiness(
         interval, float(np.quantile(genuine, 0.99)), float(np.quantile(impostor, 0.99))
     )
@@ -70,7 +70,7 @@ def steadiness(pairs: Pairs, seed: int) -> Steadiness:
 def _rate(pairs: Pairs, wrong: NDArray[np.bool_], seed: int) -> Rate:
     """Never narrower than if the pairs were independent, which matters where errors are few."""
     errors, count = int(wrong.sum()), len(wrong)
-    low, high = _wilson(errors, count)
+    low, high = wilson(errors, count)
     if pairs.identities is not None:
         rates = [w[wrong].sum() / total for w in _resamples(pairs, seed) if (total := w.sum())]
         least, most = _middle(np.array(rates))
@@ -96,7 +96,7 @@ def _middle(values: Doubles) -> Interval:
     return low, high
 
 
-def _wilson(errors: int, count: int) -> Interval:
+def wilson(errors: int, count: int) -> Interval:
     centre = errors + _Z**2 / 2
     half = _Z * (errors * (count - errors) / count + _Z**2 / 4) ** 0.5
     low, high = ((centre + side * half) / (count + _Z**2) for side in (-1, 1))

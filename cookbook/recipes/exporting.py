@@ -54,6 +54,8 @@ def export_network(
 
 
 def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
+    if snapshot.video:
+        raise InputError("A video model's weights come from its clips. Use 'cookbook video train'.")
     check_replaceable(out)
     log = fresh_log(str(out))
     model, seed = snapshot.model, snapshot.model.random_seed
@@ -108,6 +110,7 @@ def network_snapshot(network: Prepared, settings: Tower, threads: int = 1) -> Ne
         inputs=network.inputs,
         outputs=network.outputs,
         preprocessing=network.preprocessing,
+        video=network.video,
         graph=settings,
         threads=threads,
     )

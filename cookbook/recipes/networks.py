@@ -16,6 +16,7 @@ from cookbook.core.network_snapshot import Network, Tensor
 from cookbook.core.quiet import quietly
 from cookbook.core.snapshot import Preprocessing
 from cookbook.core.user_code import is_function, users_code
+from cookbook.core.video_snapshot import Video
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.models.source import (
     Source,
@@ -53,6 +54,7 @@ class Prepared:
     preprocessing: Preprocessing | None
     labels: tuple[str, ...]
     probes: list[Arrays]  # these go into a bundle, so they are nobody's photos
+    video: Video | None = None
 
     def sample(self, size: int, photos: str = "") -> list[Arrays]:
         """Real photos, the demo's or a folder's. A network that takes none has only its probes."""
