@@ -43,11 +43,14 @@ def static_int8(
     fused: set[str] = set()
 
     for original in graph.graph.node:
+        if original.name in chosen and original.op_type == "MatMul":
+            writer.add_linear(original)
+            continue
         node = onnx.NodeProto()
         node.CopyFrom(original)
         if node.name in chosen:
             writer.round_weights_of(node)
-        if (node.name in chosen or node.name in inside) and node.name not in fused:
+        if node.name in inside and node.name not in fused:
             node.input[:] = map(writer.rounded, node.input)
         writer.nodes.append(node)
         if node.name in inside:
@@ -58,6 +61,10 @@ def static_int8(
                 fused.add(after[0].name)
             else:
                 writer.round_output_of(node, (after[0] if clamped else node).output[0])
+    read = outputs | {tensor for node in writer.nodes for tensor in node.input}
+    writer.nodes = [
+        n for n in writer.nodes if n.op_type != "DequantizeLinear" or n.output[0] in read
+    ]
     return writer.finished()
 
 
@@ -98,23 +105,36 @@ class _StaticWriter(GraphWriter):
         node.output[0] = f"{tensor}/exact"
         self._add_pair(tensor, node.output[0], tensor, grid_from)
 
+    def add_linear(self, node: onnx.NodeProto) -> None:
+        """Spelled out, because the runtime leaves a pair around a MatMul with a bias in float."""
+        (source, kernel), name = node.input, node.name
+        self.rounded(source)
+        codes, scales = round_channels(self.values(kernel).T, self._plan)
+        stored, zero = as_stored(codes.T, self._plan.weight_bits)
+        operands = [f"{source}/codes", self.constant(f"{name}/codes", stored), f"{source}/zero"]
+        operands.append(self.constant(f"{name}/weights' zero", zero))
+        sums = self.op("MatMulInteger", operands, f"{name}/sums")
+        floats = self.op("Cast", [sums], f"{name}/floats", to=onnx.TensorProto.FLOAT)
+        step = np.float32(grid_of(self._plan, self._names[source]).scale)
+        self.op("Mul", [floats, self.constant(f"{name}/scales", scales * step)], node.output[0])
+
     def round_weights_of(self, node: onnx.NodeProto) -> None:
         source, kernel, *bias = node.input
-        name, axis = node.name, int(node.op_type == "MatMul")
+        name = node.name
         step = np.float32(grid_of(self._plan, self._names[source]).scale)
         steps = self.values(bias[0]) / step if bias else None
-        codes, scales = round_channels(self.values(kernel).swapaxes(0, axis), self._plan, steps)
-        stored, zero = as_stored(codes.swapaxes(0, axis), self._plan.weight_bits)
+        codes, scales = round_channels(self.values(kernel), self._plan, steps)
+        stored, zero = as_stored(codes, self._plan.weight_bits)
         node.input[1] = self._dequantized(
-            f"{name}/weights", [stored, scales, np.full(len(scales), zero)], axis
+            f"{name}/weights", [stored, scales, np.full(len(scales), zero)]
         )
         if steps is not None:
             counts = np.rint(steps / scales).astype(np.int32)
-            node.input[2] = self._dequantized(f"{name}/bias", [counts, scales * step], 0)
+            node.input[2] = self._dequantized(f"{name}/bias", [counts, scales * step])
 
-    def _dequantized(self, name: str, parts: list[object], axis: int) -> str:
+    def _dequantized(self, name: str, parts: list[object]) -> str:
         constants = [self.constant(f"{name}/{at}", part) for at, part in enumerate(parts)]
-        return self.op("DequantizeLinear", constants, name, axis=axis)
+        return self.op("DequantizeLinear", constants, name, axis=0)
 
     def _add_pair(self, tensor: str, source: str, output: str, grid_from: str) -> None:
         scale, zero = grid_of(self._plan, self._names[grid_from])

@@ -56,7 +56,7 @@ class Graph:
             raise InputError(f"threads must be 1 or more, not {threads}.")
         runner, runtime = self.runner_class(), self.settings.runtime
         if runtime == "onnxruntime":
-            return runner(self.path, threads=threads, brief=brief)
+            return runner(self.path, threads=threads, callers=callers, brief=brief)
         if runtime != "ncnn":
             threads *= callers
         return runner(self.path, self.inputs, self.outputs, self.settings, threads=threads)

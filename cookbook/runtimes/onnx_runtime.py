@@ -18,7 +18,13 @@ class OnnxRunner:
     """One copy of the weights, which any number of threads may run at once."""
 
     def __init__(
-        self, graph: Path | bytes, *, threads: int, profile: Path | None = None, brief: bool = False
+        self,
+        graph: Path | bytes,
+        *,
+        threads: int,
+        profile: Path | None = None,
+        callers: int = 1,
+        brief: bool = False,
     ) -> None:
         """`brief` is for a run or two: the weights stay mapped, and are not repacked for speed."""
         options = onnxruntime.SessionOptions()
@@ -27,8 +33,8 @@ class OnnxRunner:
         # Idle workers would otherwise spin on cores that other work needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.disable_prepacking", str(int(brief)))
-        # A planned block for each caller takes more memory than the arena alone, and no less time.
-        options.enable_mem_pattern = False
+        # Planned buffers are held for a whole run, once for each caller. The arena needs less.
+        options.enable_mem_pattern = options.enable_mem_reuse = callers == 1
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, str(profile)
         try:
