@@ -174,3 +174,13 @@ def test_the_float_bundle_is_never_replaced_or_rounded_twice(cli, exported, inpu
     assert "float32" in cli.refuses(
         "quantize", out, "--calibration", inputs, "--out", tmp_path / "b"
     )
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_linear_layers_over_tokens(cli, exported, runtime, tmp_path):
+    source, out = exported("standard_block", runtime), tmp_path / "int8"
+    np.savez(tmp_path / "inputs.npz", np.random.default_rng(0).standard_normal((16, 6, 8)))
+    report = cli.json("quantize", source.folder, "--calibration", tmp_path, "--out", out)
+    assert report["layers"] == 2 and not report["float_layers"] and 0 < report["drop"] < 0.1
+    plan = NetworkBundle.open(out).snapshot.graph.quantization
+    assert plan.activations == ("static" if runtime == "ncnn" else "per_token")
