@@ -48,7 +48,7 @@ def tower(name, outcome):
         "dynamic": (st.just(True) if name == "text_tower" else ONE_CHOICE, outcome),
         "merges": (ONE_CHOICE if name == "text_tower" else three(st.integers(0, 9)), outcome),
         "precision": (ONE_CHOICE, outcome),  # while it has a plan
-        "quantization.weight_bits": (st.just(8), outcome),
+        "quantization.weight_bits": (st.just(8) if name == "text_tower" else ONE_CHOICE, outcome),
         "quantization.activations": (st.just("per_tensor"), outcome),
         "quantization.weight_scales": (st.just("per_tensor"), outcome),
         "quantization.convolutions": (st.just(True), outcome),

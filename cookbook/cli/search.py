@@ -49,13 +49,14 @@ def run(arguments: argparse.Namespace) -> None:
     from cookbook.search.searcher import Searcher
 
     personal = {"birthday": arguments.birthday} if arguments.birthday else {}
+    # Brief for a stream too: the other kernels round differently, and the answers must be the same.
     searcher = Searcher(
         arguments.library,
         warn,
         today=arguments.today,
         personal=personal,
         exact=arguments.exact,
-        brief=text != "-",
+        brief=True,
     )
     if text == "-":
         _answer_lines(searcher, arguments.k)
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.like:
         answer = searcher.by_example(arguments.like, arguments.k)
     else:
-        answer = searcher.by_text(text, arguments.k)
+        answer = searcher.by_text(text, arguments.k, last=True)
     if arguments.html:
         _write_gallery(arguments.html, text or f"Like {arguments.like.name}", answer, searcher)
     _print(answer, as_json=arguments.json)

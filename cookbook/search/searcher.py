@@ -42,7 +42,7 @@ class Searcher:
         exact: bool = False,
         brief: bool = False,
     ) -> None:
-        """`brief` is for a single query."""
+        """`brief` starts sooner, and answers a little slower."""
         self._folder, self._warn, self._brief = folder, warn, brief
         self._today, self._personal = today, personal or {}
         # One transaction, so that the text tower and the vectors are of one version.
@@ -64,10 +64,12 @@ class Searcher:
     def text_encoder(self) -> TextEncoder:
         return load_text_encoder(self.bundle, threads=min(usable_cores(), 4), brief=self._brief)
 
-    def by_text(self, text: str, k: int, recipe: Ranking | None = None) -> Answer:
+    def by_text(
+        self, text: str, k: int, recipe: Ranking | None = None, *, last: bool = False
+    ) -> Answer:
         query = self.read(text)
         vector = self.embed(query)
-        if self._brief:  # so that the tower and the gallery are not in memory at once
+        if last:  # so that the tower and the gallery are not in memory at once
             vars(self).pop("text_encoder", None)
         return Answer(query, self.rank(query, vector, k, recipe))
 

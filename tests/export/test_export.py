@@ -141,7 +141,7 @@ def test_a_negative_variance(export, failure):
         ("residual", ["--mean", 0, 0, 0], "both --mean and --std"),
         ("residual", ["--mean", 0, 0, 0, "--std", 1, 0, 1], "std"),
         ("residual", ["--backend", "vulkan"], "only the backend cpu"),
-        ("residual", ["--precision", "float16"], "takes the precision"),
+        ("residual", ["--precision", "bfloat16"], "takes the precision"),
     ],
 )
 def test_mistakes_are_named(failure, name, flags, message):
@@ -256,3 +256,8 @@ def test_photo_search_on_each_runtime(cli, index, photos, tiny_snapshot, tiny_bu
     assert [(hit["path"], hit["cosine"]) for hit in cli.json("search", "a red car")["hits"]] == [
         (hit["path"], pytest.approx(hit["cosine"], abs=0.02)) for hit in expected
     ]
+
+
+def test_float16_halves_an_onnx_graphs_weights(exported):
+    full, half = exported("all_ones", "onnx"), exported("all_ones", "onnx", "float16")
+    assert half.size_mb() < 0.6 * full.size_mb()
