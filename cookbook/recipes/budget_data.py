@@ -1,6 +1,7 @@
 """A user's folder, split into samples to calibrate on and others to hold a budget on."""
 
 import random
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -112,7 +113,7 @@ def _by_name(classes: Sequence[str]) -> dict[str, set[int]]:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
 
 
 def _by_folders(folder: Path, classes: Sequence[str]) -> CaptionedPhotos | None:
