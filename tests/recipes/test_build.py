@@ -12,7 +12,7 @@ from cookbook.core.snapshot_file import save_snapshot
 from cookbook.export import to_onnx
 from cookbook.measure.parity import measure_parity
 from cookbook.models.reference import Reference
-from cookbook.quantize.int8 import find_layers
+from cookbook.quantize.onnx_layers import find_layers
 from cookbook.recipes.build import build_bundle
 from cookbook.recipes.demo import calibration_sample, check_sample, demo_folder
 from cookbook.recipes.towers import Towers
