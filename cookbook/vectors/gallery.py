@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Where "auto" turns approximate: one search from disk, with loading the index, is then as fast
 # as a scan. `cookbook bench gallery` measures it.
-CROSSOVER = 500_000
+CROSSOVER = 750_000
 _SHORTEST_LIST, _LISTED_PER_HIT = 640, 8
 _ROWS_PER_LISTED = 8  # scoring a row out of order costs about what scanning this many does
 _MAX_DIMENSION = 65_536
