@@ -23,10 +23,10 @@ from cookbook.runtimes.ncnn_runtime import NO_BATCH
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "bool": "bool"}
 # The settings whose product is the number of a layer's weights.
 _WEIGHT_COUNT = {
-    "Convolution": ["6"],
-    "Deconvolution": ["6"],
-    "InnerProduct": ["2"],
-    "Gemm": ["8", "9"],
+    "Convolution": [6],
+    "Deconvolution": [6],
+    "InnerProduct": [2],
+    "Gemm": [8, 9],
 }
 _WEIGHTED = (torch.nn.modules.conv._ConvNd, torch.nn.Linear)
 
@@ -130,8 +130,7 @@ def _name_layers(
 
 
 def _weight_count(line: Line) -> int:
-    settings = dict(setting.split("=", 1) for setting in line.settings)
     keys = next(
-        (keys for kind, keys in _WEIGHT_COUNT.items() if line.operator.startswith(kind)), [""]
+        (keys for kind, keys in _WEIGHT_COUNT.items() if line.operator.startswith(kind)), []
     )
-    return math.prod(int(settings.get(key, 0)) for key in keys)
+    return math.prod(map(line.number, keys)) if keys else 0

@@ -1,13 +1,12 @@
 """The plan that keeps the fewest layers in float and still meets an accuracy budget."""
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from cookbook.core.digests import short_digest
+from cookbook.core.digests import contents_digest
 from cookbook.core.errors import InputError
 from cookbook.core.progress import announce
 from cookbook.core.snapshot import Quantization
@@ -68,9 +67,9 @@ def calibrated_scheme(trials: Trials, wishes: Wishes, samples: Sequence[Arrays])
     scheme = choose_scheme(wishes, trials.graph.settings, trials.layers, len(samples))
     if not scheme.calibration:
         return scheme
-    digests = [hashlib.sha256(a.tobytes()).hexdigest() for s in samples for a in s.values()]
+    digest = contents_digest(array.tobytes() for sample in samples for array in sample.values())
     ranges = calibrate(trials.quantizer.observe, samples, scheme.calibration)
-    return scheme.changed(ranges=ranges, calibration_digest=short_digest(digests))
+    return scheme.changed(ranges=ranges, calibration_digest=digest)
 
 
 def meet_budget(

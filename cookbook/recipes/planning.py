@@ -1,10 +1,8 @@
 """Resolving a snapshot's quantization plans by measurement."""
 
-import hashlib
-
 import onnx
 
-from cookbook.core.digests import short_digest
+from cookbook.core.digests import contents_digest
 from cookbook.core.snapshot import PLAIN_ONNX, SIDES, Quantization, Snapshot
 from cookbook.quantize.onnx_layers import find_layers
 from cookbook.quantize.sensitivity import choose_float_layers, scan_layers
@@ -58,13 +56,12 @@ def resolve_plans(snapshot: Snapshot) -> Snapshot:
         tensors = towers.tensors(side, sample)
         graph = onnx.load(towers.float_graph(side))
         losses = scan_layers(graph, tensors, scheme, progress=f"Scanning the {side} tower")
-        digests = [hashlib.sha256(tensor.tobytes()).hexdigest() for tensor in tensors]
         kept = set(choose_float_layers(graph, tensors, scheme, losses))
         if snapshot.tower(side).merges:  # its pooling head has fewer layers
             kept &= set(find_layers(onnx.load(Towers(snapshot).float_graph(side))))
         plan = scheme.changed(
             float_layers=kept,
-            calibration_digest=short_digest(digests),
+            calibration_digest=contents_digest(tensor.tobytes() for tensor in tensors),
         )
         snapshot = snapshot.with_plan(side, plan)
         results[f"{side}_sensitivity"] = losses
