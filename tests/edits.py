@@ -6,8 +6,9 @@ from typing import NamedTuple, get_args
 from hypothesis import strategies as st
 
 from cookbook.core.network_snapshot import NetworkSnapshot
-from cookbook.core.snapshot import IDENTITIES, Recorded, Rewrite
+from cookbook.core.snapshot import IDENTITIES, Recorded
 from cookbook.core.snapshot_file import load_snapshot, parse_snapshot, snapshot_text
+from cookbook.core.tower import Rewrite
 
 DEFAULT = load_snapshot("photo-search").changed(
     data={"a": "0"}, seeds={"a": 0}, tolerances={"a": 0}, results={"a": 0}, versions={"a": "0"}

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cookbook.chapters.native import build_classifier
 from cookbook.core.bundle import NetworkBundle
 from cookbook.measure.agreement import measure_agreement
 from cookbook.recipes.cached_exports import cached_export, named_network
-from cookbook.recipes.demo import demo_captions
-from cookbook.recipes.native import build_classifier
 from cookbook.recipes.targets import Target
 from cookbook.runtimes.parts import network_part
+from cookbook.samples.demo import demo_captions
 
 from helpers import NETWORKS, flip_byte, picture, run
 

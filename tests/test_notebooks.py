@@ -3,7 +3,7 @@ import pytest
 
 from cookbook.core.locations import shipped
 from cookbook.core.snapshot_file import load_any_snapshot, load_snapshot
-from cookbook.recipes.notebooks import find_notebooks
+from cookbook.running.notebooks import find_notebooks
 
 from helpers import picture
 

@@ -14,9 +14,9 @@ from cookbook.core.bundle import Bundle
 from cookbook.core.progress import announce
 from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.measure.neighbours import share_found
-from cookbook.measure.private_memory import Watched, watch_command
+from cookbook.measure.process import Watched, watch_command
 from cookbook.measure.timing import time_in_turns
-from cookbook.recipes.large_gallery import mix_gallery, real_vectors
+from cookbook.samples.large_gallery import mix_gallery, real_vectors
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Floats
 from cookbook.vectors.gallery_file import write_gallery

@@ -8,7 +8,6 @@ from statistics import mean
 
 import numpy as np
 
-from cookbook.bench.camera_photos import camera_photos
 from cookbook.bench.rows import Row, compare
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
@@ -20,6 +19,7 @@ from cookbook.measure.parity import Parity, measure_parity
 from cookbook.measure.process import Timed, peak_memory, time_command
 from cookbook.runtimes.encoders import ImageEncoder
 from cookbook.runtimes.graphs import tower_graph
+from cookbook.samples.camera_photos import camera_photos
 from cookbook.vectors.embeddings import Embeddings
 
 _PEERS = {"plain": "transformers, plain loop", "tuned": "transformers, tuned"}

@@ -13,8 +13,7 @@ from cookbook.bench.stand_in import SIDE, stand_in_bundle
 from cookbook.core.bundle import Bundle
 from cookbook.core.errors import CheckError
 from cookbook.core.progress import announce
-from cookbook.measure.private_memory import Watched, watch_command
-from cookbook.measure.process import time_command
+from cookbook.measure.process import Watched, time_command, watch_command
 
 _PER_FOLDER = 200
 _BARE_WALK = """

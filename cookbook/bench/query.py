@@ -15,10 +15,10 @@ from cookbook.library.folder import writing_library
 from cookbook.library.galleries import refresh_galleries
 from cookbook.library.walk import walk_photos
 from cookbook.measure.process import peak_memory, time_command
-from cookbook.recipes.demo import demo_captions
-from cookbook.recipes.large_gallery import mix_gallery
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.loading import load_image_encoder
+from cookbook.samples.demo import demo_captions
+from cookbook.samples.large_gallery import mix_gallery
 from cookbook.vectors.embeddings import Floats
 
 # Only the text tower is loaded, from a local folder, and the vectors are ready in one file.

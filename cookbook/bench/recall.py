@@ -7,10 +7,10 @@ from cookbook.core.parallel import usable_cores
 from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.measure.timing import time_in_turns
 from cookbook.models.reference import Reference
-from cookbook.recipes.demo import captioned_photos
 from cookbook.recipes.evaluation import evaluate_bundle
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.loading import load_image_encoder
+from cookbook.samples.demo import captioned_photos
 
 _TIMED_PHOTOS = 8
 

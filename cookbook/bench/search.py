@@ -14,9 +14,9 @@ from cookbook.bench.rows import Row, compare
 from cookbook.core.bundle import Bundle
 from cookbook.core.progress import announce
 from cookbook.measure.timing import time_in_turns
-from cookbook.recipes.demo import demo_captions
-from cookbook.recipes.large_gallery import mix_gallery
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.samples.demo import demo_captions
+from cookbook.samples.large_gallery import mix_gallery
 from cookbook.vectors import Gallery
 from cookbook.vectors.embeddings import Floats
 

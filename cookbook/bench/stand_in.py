@@ -8,7 +8,8 @@ import onnx
 
 from cookbook.core.bundle import PROBES, TOKENIZER, Bundle, tower_files, writing_bundle
 from cookbook.core.digests import short_digest
-from cookbook.core.snapshot import PLAIN_ONNX, SIDES, Side, Snapshot
+from cookbook.core.snapshot import SIDES, Side, Snapshot
+from cookbook.core.tower import PLAIN_ONNX
 from cookbook.runtimes.encoders import ImageEncoder, TextEncoder
 from cookbook.runtimes.graphs import tower_graph, tower_inputs
 from cookbook.runtimes.probes import write_probes

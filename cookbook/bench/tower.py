@@ -12,10 +12,10 @@ from cookbook.core.bundle import Bundle
 from cookbook.core.parallel import parallel_map, usable_cores
 from cookbook.core.snapshot import Snapshot
 from cookbook.measure.timing import time_in_turns
-from cookbook.recipes.demo import check_sample
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.graphs import tower_graph
 from cookbook.runtimes.runner import run_single
+from cookbook.samples.demo import check_sample
 
 Run = Callable[[NDArray[Any]], object]
 

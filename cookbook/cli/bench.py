@@ -87,7 +87,7 @@ def _with_bundle(names: Sequence[str], arguments: argparse.Namespace) -> list[di
     from cookbook.inputs.captions import read_captions
     from cookbook.library.walk import require_photos
     from cookbook.recipes.bundles import resolve_bundle
-    from cookbook.recipes.demo import demo_captions
+    from cookbook.samples.demo import demo_captions
 
     if arguments.photos:
         require_photos(arguments.photos)

@@ -3,9 +3,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cookbook.cli.matching_options import DEFAULT_BUNDLE, add_origin, stated_version
-from cookbook.cli.options import user_path
-from cookbook.cli.output import say, say_json, say_table, warn
+from cookbook.cli.options import user_path, whole_number
+from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.progress import warn
 
 if TYPE_CHECKING:
     from cookbook.inputs.scores import Pairs
@@ -30,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--closer", choices=("higher", "lower"), help="for a CSV (default: as its labels show)"
     )
     add_origin(parser, f"what makes the features (default for folders: {DEFAULT_BUNDLE})")
-    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="for the split")
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="for the split"
+    )
     parser.add_argument("--out", type=user_path, metavar="FILE", help="store the threshold")
     parser.add_argument(
         "--plot", type=user_path, metavar="FILE", help="draw the histograms, ROC and DET"
@@ -74,12 +77,6 @@ def _rate(text: str) -> float:
         if 0 < rate < 1:
             return rate
     raise argparse.ArgumentTypeError(f"needs a rate between 0 and 1, as 0.001, not {text!r}")
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"needs a whole number, 0 or more, not {text!r}")
-    return int(text)
 
 
 def _lower_is_closer(metric: str | None, closer: str | None, *, is_folder: bool) -> bool | None:

@@ -3,8 +3,9 @@ from pathlib import Path
 from typing import Any
 
 from cookbook.cli.options import add_picture, picture_flags, positive, user_path
-from cookbook.cli.output import say_json, say_table, warn
+from cookbook.cli.output import say_json, say_table
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.progress import warn
 
 HELP = "Convert a PyTorch model for a runtime, and check the result against torch."
 

@@ -2,7 +2,8 @@ import argparse
 
 from cookbook.cli.matching_options import add_matcher, open_matcher
 from cookbook.cli.options import user_path
-from cookbook.cli.output import say_json, say_table, warn
+from cookbook.cli.output import say_json, say_table
+from cookbook.core.progress import warn
 
 HELP = "Name the identity in each photo, from folders of known ones, or answer 'unknown'."
 _NOTABLE_RISK = 0.05

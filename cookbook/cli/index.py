@@ -3,8 +3,9 @@ from contextlib import ExitStack
 from dataclasses import asdict
 
 from cookbook.cli.options import add_library, positive, user_path
-from cookbook.cli.output import say, say_json, warn
+from cookbook.cli.output import say, say_json
 from cookbook.core.errors import InputError
+from cookbook.core.progress import warn
 
 HELP = "Add folders of photos to a library, embedding only what is new or changed."
 

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cookbook.cli.options import add_picture, amount, picture_flags, user_path
-from cookbook.cli.output import say, say_json, say_table, warn
+from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.progress import warn
 
 if TYPE_CHECKING:
     from cookbook.micro.fit import Fit

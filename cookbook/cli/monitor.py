@@ -2,7 +2,8 @@ import argparse
 
 from cookbook.cli.matching_options import add_origin, add_threshold, stated_version
 from cookbook.cli.options import user_path
-from cookbook.cli.output import say, say_json, say_table, warn
+from cookbook.cli.output import say, say_json, say_table
+from cookbook.core.progress import warn
 
 HELP = "Compare logged scores with a threshold's calibration, and warn of a shift."
 _WIDE_LIMIT = 0.3

@@ -1,7 +1,9 @@
 """Arguments that several verbs share."""
 
 import argparse
+import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -19,17 +21,31 @@ def user_path(text: str) -> Path:
         return Path(text)
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"needs a whole number, 1 or more, not {text!r}")
-    return int(text)
+def whole_number(least: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"needs a whole number, {least} or more, not {text!r}")
+        return int(text)
+
+    return read
 
 
-def amount(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < float("inf"):
-            return float(text)
-    raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+def number(wanted: str, fits: Callable[[float], bool]) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        with suppress(ValueError):
+            if math.isfinite(float(text)) and fits(float(text)):
+                return float(text)
+        raise argparse.ArgumentTypeError(f"needs {wanted}, not {text!r}")
+
+    return read
+
+
+def between(least: float, most: float) -> Callable[[str], float]:
+    return number(f"a number from {least} to {most}", lambda value: least <= value <= most)
+
+
+positive = whole_number(1)
+amount = number("a number above 0", lambda value: value > 0)
 
 
 def iso_date(text: str) -> date:

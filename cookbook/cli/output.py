@@ -22,9 +22,5 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def warn(message: object) -> None:
-    announce(f"warning: {message}")
-
-
 def complain(message: object) -> None:
     announce(f"error: {message}")

@@ -1,13 +1,13 @@
 import argparse
 import math
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cookbook.cli.options import positive, user_path
-from cookbook.cli.output import complain, say, say_json, say_table, warn
+from cookbook.cli.options import number, positive, user_path
+from cookbook.cli.output import complain, say, say_json, say_table
 from cookbook.core.errors import CheckError, InputError, needs_extra
+from cookbook.core.progress import warn
 
 if TYPE_CHECKING:
     from cookbook.core.bundle import AnyBundle
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 HELP = "Make a float32 bundle int8, keeping in float what an accuracy budget needs."
 _LAYERS_SHOWN = 8
+_points = number("a number, 0 or more", lambda value: value >= 0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -106,13 +107,6 @@ def run(arguments: argparse.Namespace) -> int:
     return int(not outcome.met)
 
 
-def _points(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"needs a number, 0 or more, not {text!r}")
-
-
 def _plot_file(arguments: argparse.Namespace, out: Path) -> Path | None:
     if not arguments.plot:
         return out.with_name(f"{out.name}.sensitivity.png") if find_spec("matplotlib") else None
@@ -121,7 +115,7 @@ def _plot_file(arguments: argparse.Namespace, out: Path) -> Path | None:
         raise InputError("Only a budget scans the layers. Give --max-drop, or leave --plot out.")
     if plot.suffix.lower() != ".png" or plot.is_dir() or out in plot.parents:
         raise InputError(f"--plot needs a .png file outside the bundle, not {arguments.plot}.")
-    with needs_extra("notebooks", "--plot"):
+    with needs_extra("plots", "--plot"):
         import matplotlib  # noqa: F401  better to learn now than after the scan
     return plot
 

@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from cookbook.recipes.notebooks import assign_parameters, find_notebooks
+    from cookbook.running.notebooks import assign_parameters, find_notebooks
 
     if any(name == "out" for name, _ in arguments.parameters):
         raise InputError("Set the output folder with --out, not with -p.")
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.expected or arguments.junit:
         raise InputError("--expected and --junit belong to a check. Add --check.")
     with needs_extra("notebooks", "Running notebooks"):
-        from cookbook.recipes.execution import execute
+        from cookbook.running.execution import execute
 
     runs = [execute(*pair, arguments.out) for pair in zip(notebooks, parameters, strict=True)]
     if arguments.json:

@@ -8,8 +8,8 @@ from cookbook.cli.output import say, say_json
 from cookbook.core.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
-    from cookbook.recipes.check_run import Verdict
-    from cookbook.recipes.notebooks import Notebook
+    from cookbook.running.check_run import Verdict
+    from cookbook.running.notebooks import Notebook
 
 _PROBLEMS_SHOWN = 12
 
@@ -17,13 +17,13 @@ _PROBLEMS_SHOWN = 12
 def check(
     arguments: argparse.Namespace, notebooks: list["Notebook"], parameters: list[dict[str, Any]]
 ) -> int:
-    from cookbook.recipes.checking import committed_path
+    from cookbook.running.checking import committed_path
 
     committed = [committed_path(n, arguments.expected, small=arguments.small) for n in notebooks]
     junit = arguments.junit or arguments.out / "junit.xml"
     _refuse_overwriting(arguments, committed, junit)
     with needs_extra("notebooks", "Running notebooks"):
-        from cookbook.recipes.check_run import check_notebook, update_notebook, write_junit
+        from cookbook.running.check_run import check_notebook, update_notebook, write_junit
 
     step = update_notebook if arguments.update else check_notebook
     verdicts = [

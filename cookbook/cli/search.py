@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cookbook.cli.options import add_library, iso_date, month_day, positive, user_path
-from cookbook.cli.output import say, say_json, warn
+from cookbook.cli.output import say, say_json
 from cookbook.core.errors import InputError
-from cookbook.core.progress import announce
+from cookbook.core.progress import announce, warn
 
 if TYPE_CHECKING:
     from cookbook.search.hits import Answer

@@ -1,12 +1,11 @@
 import argparse
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from cookbook.cli.options import positive, user_path
-from cookbook.cli.output import say, say_json, warn
+from cookbook.cli.options import between, positive, user_path
+from cookbook.cli.output import say, say_json
 from cookbook.core.errors import InputError
+from cookbook.core.progress import warn
 from cookbook.core.text import counted
 
 HELP = "Link a detector's boxes into tracks, by motion and, with a video, by appearance."
@@ -22,13 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bundle", default="appearance", help="what makes the features (default: %(default)s)")
     add("--online", action="store_true", help="use no later frame, so fill no gap")
     tuning = parser.add_argument_group("tuning").add_argument
-    share, score = _between(0, 1), _between(-math.inf, math.inf)
-    tuning("--fps", type=_between(0.1, 1000), metavar="N", help="default: the video's, or 25")
+    share, score = between(0, 1), between(-math.inf, math.inf)
+    tuning("--fps", type=between(0.1, 1000), metavar="N", help="default: the video's, or 25")
     tuning("--birth-score", type=score, metavar="X", help="the least that starts a track")
     tuning("--min-iou", type=share, metavar="X", help="the gate (default: 0.2)")
     tuning("--min-hits", type=positive, metavar="N", help="to confirm a track (default: 3)")
     tuning(
-        "--max-age", type=_between(0, 600), metavar="SECONDS", help="to wait for one (default: 1)"
+        "--max-age", type=between(0, 600), metavar="SECONDS", help="to wait for one (default: 1)"
     )
     tuning("--appearance", type=share, metavar="X", help="its share of the cost (default: 0.5)")
     tuning("--solver", choices=("hungarian", "greedy"), help="default: hungarian")
@@ -79,16 +78,6 @@ def run(arguments: argparse.Namespace) -> None:
             f"{counted(count, 'track')} from {counted(len(detections), 'detection')}, by motion "
             f"{'alone' if looks is None else 'and appearance'}, are in {arguments.out}."
         )
-
-
-def _between(least: float, most: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        with suppress(ValueError):
-            if least <= float(text) <= most and math.isfinite(float(text)):
-                return float(text)
-        raise argparse.ArgumentTypeError(f"needs a number from {least} to {most}, not {text!r}")
-
-    return number
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cookbook.cli.output import say, say_json, warn
+from cookbook.cli.output import say, say_json
 from cookbook.core.errors import CheckError, InputError
-from cookbook.core.progress import announce
+from cookbook.core.progress import announce, warn
 from cookbook.video.model import Verdict, VideoModel
 from cookbook.video.sampling import read_samples, too_short
 

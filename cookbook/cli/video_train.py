@@ -2,8 +2,9 @@
 
 import argparse
 
-from cookbook.cli.output import say, say_json, say_table, warn
+from cookbook.cli.output import say, say_json, say_table
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.progress import warn
 from cookbook.core.video_snapshot import MAX_FPS, MAX_FRAMES, METHODS, Packing
 
 _SCENES = 200
@@ -20,8 +21,6 @@ def train(arguments: argparse.Namespace) -> None:
             f"and --size from {_SIZES[0]} to {_SIZES[-1]}."
         )
     with needs_extra("video-train", "Training on video"):
-        from cookbook.recipes.clips import list_clips, read_task
-        from cookbook.recipes.motion_task import motion_task
         from cookbook.recipes.video_table import table_row
         from cookbook.recipes.video_training import (
             BACKBONE,
@@ -29,6 +28,8 @@ def train(arguments: argparse.Namespace) -> None:
             check_model_folder,
             load_backbone,
         )
+        from cookbook.samples.clips import list_clips, read_task
+        from cookbook.samples.motion_task import motion_task
 
     methods = list(dict.fromkeys(arguments.method or METHODS))
     if arguments.out.is_file():

@@ -7,7 +7,8 @@ from typing import Any
 
 from cookbook.core.effects import ADVICE, COSTS, STEERING, Cost, Effect
 from cookbook.core.network_snapshot import AnySnapshot
-from cookbook.core.snapshot import RECORDS, Section
+from cookbook.core.section import Section
+from cookbook.core.snapshot import RECORDS
 
 _TIMING = re.compile(r"(?:^|[._ ])(?:[mun]s|seconds|speedup|latency|timings?|fps)(?:$|[._ ])")
 

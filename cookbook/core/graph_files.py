@@ -1,6 +1,6 @@
 """The files of one graph, for each runtime."""
 
-from cookbook.core.snapshot import Runtime
+from cookbook.core.tower import Runtime
 
 TARGETS: dict[str, Runtime] = {
     "onnx": "onnxruntime",

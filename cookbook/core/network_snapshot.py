@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cookbook.core.digests import short_digest
-from cookbook.core.snapshot import Preprocessing, Recorded, Section, Snapshot, Tower, Trained
+from cookbook.core.section import Section
+from cookbook.core.snapshot import Preprocessing, Recorded, Snapshot, Trained
+from cookbook.core.tower import Tower
 from cookbook.core.video_snapshot import Video
 
 

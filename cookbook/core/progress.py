@@ -17,6 +17,10 @@ def announce(message: str) -> None:
     sys.stderr.flush()
 
 
+def warn(message: object) -> None:
+    announce(f"warning: {message}")
+
+
 def track(items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:
     """Show a bar while iterating, if there is a label. In a log file it is redrawn rarely."""
     from tqdm import tqdm

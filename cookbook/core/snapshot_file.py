@@ -13,7 +13,8 @@ from cookbook.core.errors import InputError, did_you_mean, newer_format
 from cookbook.core.locations import shipped
 from cookbook.core.manifest import MANIFEST
 from cookbook.core.network_snapshot import AnySnapshot, NetworkSnapshot
-from cookbook.core.snapshot import FORMAT, IDENTITIES, Recorded, Section, Snapshot
+from cookbook.core.section import Section
+from cookbook.core.snapshot import FORMAT, IDENTITIES, Recorded, Snapshot
 from cookbook.core.text import read_text
 
 DEFAULT_SNAPSHOT = "photo-search"

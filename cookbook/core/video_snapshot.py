@@ -4,7 +4,8 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from cookbook.core.snapshot import Preprocessing, Section
+from cookbook.core.section import Section
+from cookbook.core.snapshot import Preprocessing
 
 Method = Literal["frame", "slicing", "tsn", "tsn-learned", "conv3d", "conv3d-2d", "split"]
 Packing = Literal["frame-major", "channel-major", "5-d"]

@@ -15,7 +15,7 @@ from cookbook.core.errors import CheckError, InputError, needs_extra
 from cookbook.core.isolation import CrashError, isolated
 from cookbook.core.progress import announce
 from cookbook.core.quiet import add_to_log, quietly
-from cookbook.core.snapshot import PLAIN_ONNX
+from cookbook.core.tower import PLAIN_ONNX
 from cookbook.export import to_onnx
 from cookbook.export.graph_file import in_float16, save_graph
 from cookbook.export.to_mnn import export_mnn, keep_gelu_exact, keep_last_names

@@ -16,8 +16,8 @@ import torch
 
 from cookbook.core.errors import CheckError
 from cookbook.core.quiet import add_to_log, quietly
-from cookbook.inspection.ncnn_param import Line, read_param, write_param
 from cookbook.runtimes.graphs import Graph
+from cookbook.runtimes.ncnn_param import Line, read_param, write_param
 from cookbook.runtimes.ncnn_runtime import NO_BATCH
 
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "bool": "bool"}

@@ -11,6 +11,7 @@ import onnx
 import torch
 
 from cookbook.core.errors import CheckError
+from cookbook.inspection.onnx_nodes import has_subgraphs, opset_of
 
 _FIRST_DYNAMO_OPSET = 18
 
@@ -50,7 +51,7 @@ def export_onnx(
         torch.onnx.export(module, arguments, file, dynamo=False, dynamic_axes=free, **names)  # type: ignore[arg-type]
         graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(file.getvalue()))
     # Asked for an opset that it cannot reach, the exporter writes another and returns normally.
-    written = next(entry.version for entry in graph.opset_import if entry.domain == "")
+    written = opset_of(graph)
     if written != opset:
         raise CheckError(f"torch wrote opset {written} when asked for {opset}. Ask for {written}")
     _name_nodes(graph.graph)
@@ -60,8 +61,8 @@ def export_onnx(
 def name_tensors(graph: onnx.GraphProto) -> None:
     """After their nodes, for converters that name a layer by its output."""
     kept = {end.name for end in graph.output}
-    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
-        return  # a subgraph reads the outer tensors by name
+    if has_subgraphs(graph):
+        return
     names = {node.output[0]: node.name for node in graph.node if node.output[0] not in kept}
     for node in graph.node:
         for tensors in (node.input, node.output):

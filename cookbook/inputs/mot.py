@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.atomic import atomic_file
 from cookbook.core.errors import InputError
-from cookbook.core.progress import announce
+from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.inputs.numbers import is_number, read_numbers
 from cookbook.inputs.table import DELIMITERS, HEADER_WITHIN, Row, read_lines, records
@@ -71,7 +71,7 @@ def read_boxes(path: Path) -> Boxes:
     table[:, [at for at, _ in known]] = values
     _check_values(path, table, rows)
     if empty := int((table[:, 4:6] == 0).any(axis=1).sum()):
-        announce(f"warning: leaving out {counted(empty, 'row')} of {path} whose box has no area.")
+        warn(f"leaving out {counted(empty, 'row')} of {path} whose box has no area.")
     return Boxes.of(table[(table[:, 4:6] > 0).all(axis=1)])
 
 
@@ -155,7 +155,7 @@ def _check_values(path: Path, table: NDArray[np.float64], rows: list[Row]) -> No
         )
     corners, sizes = table[:, 2:4], table[:, 4:6]
     if len(table) >= 20 and (sizes > corners).all() and (corners > sizes / 2).any(axis=0).all():
-        announce(
-            f"warning: every box in {path} is wider than its left and taller than its top. If "
+        warn(
+            f"every box in {path} is wider than its left and taller than its top. If "
             "those columns are the right and bottom edges, turn them into width and height."
         )

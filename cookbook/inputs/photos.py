@@ -13,6 +13,7 @@ from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 from cookbook.core.errors import InputError
 from cookbook.core.locations import similar_path
+from cookbook.core.progress import warn
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.color import flatten, to_srgb
 from cookbook.inputs.metadata import Capture, read_capture, read_orientation
@@ -31,6 +32,7 @@ _JPEG_MAGIC = b"\xff\xd8\xff"
 _REDUCED_MARGIN = 2
 _LONGEST_STRIP = 32  # times its width, where the centre is cropped
 
+_ANOTHER = " Choose another photo."
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -64,7 +66,12 @@ def load_photo(path: Path, recipe: Preprocessing) -> Decoded:
         with path.open("rb") as stream:
             return decode_photo(stream, recipe)
     except (PhotoError, OSError) as error:
-        raise InputError(f"Cannot use {path}: {error}. Choose another photo.") from error
+        raise InputError(f"Cannot use {path}: {error}.{_ANOTHER}") from error
+
+
+def warn_left_out(error: InputError) -> None:
+    """For what `load_photo` raised, where the other photos will do."""
+    warn(f"{str(error).removesuffix(_ANOTHER)} It is left out.")
 
 
 def check_file_size(size: int) -> None:

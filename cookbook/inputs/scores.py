@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.core.progress import announce
+from cookbook.core.progress import warn
 from cookbook.inputs.numbers import read_numbers
 from cookbook.inputs.table import Row, read_whole_table
 
@@ -118,8 +118,8 @@ def _warn_of_lookalikes(path: Path, names: Iterable[str]) -> None:
     for name in names:
         plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).strip(".,;'\"")
         if (other := spellings.setdefault(plain, name)) != name:
-            announce(
-                f"warning: {path} has the identities {other[:40]!r} and {name[:40]!r}, which count "
+            warn(
+                f"{path} has the identities {other[:40]!r} and {name[:40]!r}, which count "
                 "as two. If they are one, spell them alike."
             )
             return

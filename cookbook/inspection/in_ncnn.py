@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cookbook.inspection.layers import PROFILED_RUNS, Step, Timing
-from cookbook.inspection.ncnn_param import read_param
 from cookbook.runtimes.graphs import Graph
+from cookbook.runtimes.ncnn_param import read_param
 from cookbook.runtimes.ncnn_runtime import NcnnRunner
 from cookbook.runtimes.runner import Arrays
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import onnx
 
-from cookbook.core.snapshot import Rewrite
+from cookbook.core.tower import Rewrite
 from cookbook.inspection.rewrites import apply_rewrites
 from cookbook.measure.agreement import measure_agreement
 from cookbook.measure.timing import time_in_turns

@@ -11,7 +11,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper, version_converter
 
-from cookbook.core.snapshot import DEFAULT_OPSET, Rewrite
+from cookbook.core.tower import DEFAULT_OPSET, Rewrite
+from cookbook.inspection.onnx_nodes import attributes_of, has_subgraphs, opset_of
 
 
 class _Editor:
@@ -55,7 +56,7 @@ def apply_rewrites(
     """A new graph, at opset 20 or more, and the number of places that each rewrite changed."""
     if not names:
         return model, {}
-    opset = next(entry.version for entry in model.opset_import if entry.domain == "")
+    opset = opset_of(model)
     model = onnx.shape_inference.infer_shapes(
         version_converter.convert_version(model, DEFAULT_OPSET) if opset < DEFAULT_OPSET else model
     )
@@ -91,7 +92,7 @@ def _fuse_layernorm(editor: _Editor, node: NodeProto) -> bool:
         return False
     for reduction in (mean, variance):
         axis = editor.scalar(reduction.input[1]) if len(reduction.input) > 1 else math.nan
-        if axis not in (-1, len(shape) - 1) or not _attribute(reduction, "keepdims", 1):
+        if axis not in (-1, len(shape) - 1) or not attributes_of(reduction).get("keepdims", 1):
             return False
     ones = editor.add_constant(f"{node.output[0]}/scale", np.ones(shape[-1]))
     editor.become(node, "LayerNormalization", [source, ones], axis=-1, epsilon=epsilon)
@@ -100,7 +101,7 @@ def _fuse_layernorm(editor: _Editor, node: NodeProto) -> bool:
 
 def _approximate_gelu(editor: _Editor, node: NodeProto) -> bool:
     """Gelu itself, or x * 0.5 * (1 + erf(x / sqrt(2))) multiplied in any order."""
-    if node.op_type == "Gelu" and _attribute(node, "approximate", b"none") == b"none":
+    if node.op_type == "Gelu" and attributes_of(node).get("approximate", b"none") == b"none":
         editor.become(node, "Gelu", list(node.input), approximate="tanh")
         return True
     if node.op_type != "Mul":
@@ -144,28 +145,20 @@ def _fold_batchnorm(editor: _Editor, node: NodeProto) -> bool:
         return False
     gain, shift, mean, variance = statistics
     # Averaging in half precision can leave a variance just below zero, and its root is NaN.
-    scale = gain / np.sqrt(np.maximum(variance, 0) + _attribute(node, "epsilon", 1e-5))
+    scale = gain / np.sqrt(np.maximum(variance, 0) + attributes_of(node).get("epsilon", 1e-5))
     folded = weights * scale.reshape(-1, *[1] * (weights.ndim - 1))
     inputs = [
         conv.input[0],
         editor.add_constant(f"{node.output[0]}/weights", folded),
         editor.add_constant(f"{node.output[0]}/bias", (bias - mean) * scale + shift),
     ]
-    settings = {
-        attribute.name: helper.get_attribute_value(attribute) for attribute in conv.attribute
-    }
-    editor.become(node, "Conv", inputs, **settings)
+    editor.become(node, "Conv", inputs, **attributes_of(conv))
     return True
 
 
-def _attribute(node: NodeProto, name: str, default: Any) -> Any:
-    found = (helper.get_attribute_value(a) for a in node.attribute if a.name == name)
-    return next(found, default)
-
-
 def _drop_unused(graph: onnx.GraphProto) -> None:
-    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
-        return  # a subgraph may read any outer tensor
+    if has_subgraphs(graph):
+        return
     needed = {end.name for end in graph.output}
     for at in reversed(range(len(graph.node))):
         if needed.intersection(graph.node[at].output):

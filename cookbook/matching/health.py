@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.vectors.distances import Doubles
-from cookbook.vectors.embeddings import real_array
+from cookbook.vectors.embeddings import paired_cosines, real_array
 
 LEAST_COSINE = 0.99
 SOURCE_LAYOUT = "NCHW"
@@ -100,7 +100,7 @@ def _best_layout(rows: Doubles, source: Doubles) -> tuple[str, Doubles]:
     candidates = layouts(source)
     # Who reads a packed tensor as if it were plain stops before the end of its padding.
     fitting = {
-        name: _cosines(rows, values[:, : rows.shape[1]])
+        name: paired_cosines(rows, values[:, : rows.shape[1]])
         for name, values in candidates.items()
         if len(rows) == len(source) and rows.shape[1] in (values.shape[1], source[0].size)
     }
@@ -115,9 +115,3 @@ def _best_layout(rows: Doubles, source: Doubles) -> tuple[str, Doubles]:
     if plain is not None and 1 - fitting[best].mean() >= (1 - plain.mean()) / 2:
         best = SOURCE_LAYOUT
     return best, fitting[best]
-
-
-def _cosines(a: Doubles, b: Doubles) -> Doubles:
-    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
-    cosines: Doubles = np.einsum("ij,ij->i", a, b) / np.where(lengths > 0, lengths, 1)
-    return cosines.clip(-1, 1)

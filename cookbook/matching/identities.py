@@ -7,8 +7,9 @@ import numpy as np
 
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
-from cookbook.core.progress import announce, track
+from cookbook.core.progress import track, warn
 from cookbook.core.text import counted
+from cookbook.inputs.photos import warn_left_out
 from cookbook.inputs.scores import Pairs
 from cookbook.library.walk import require_photos, walk_photos
 from cookbook.matching.features import FeatureExtractor
@@ -39,7 +40,7 @@ def identity_photos(folder: Path) -> dict[Path, str]:
             f"{folder} has {len(named):,} photos, and the limit is {MAX_PHOTOS:,}. Name a part."
         )
     if loose := len(paths) - len(named):
-        announce(f"warning: leaving out {counted(loose, 'photo')} in no identity's folder.")
+        warn(f"leaving out {counted(loose, 'photo')} in no identity's folder.")
     return named
 
 
@@ -51,16 +52,14 @@ def enrol(photos: dict[Path, str], extractor: FeatureExtractor, progress: str | 
         try:
             (vector,) = extractor.of_photos([path])
         except InputError as error:
-            announce(
-                f"warning: {str(error).removesuffix(' Choose another photo.')} It is left out."
-            )
+            warn_left_out(error)
             continue
         if (original := originals.setdefault(file_digest(path), path)) == path:
             vectors[path] = vector
         elif photos[original] != photos[path]:
             raise InputError(f"{path} is a copy of {original}, under another identity. Remove one.")
         else:
-            announce(f"warning: {path} is a copy of {original}. It is left out.")
+            warn(f"{path} is a copy of {original}. It is left out.")
     if not vectors:
         raise InputError("None of the photos can be decoded. Name another folder.")
     names = [photos[path] for path in vectors]

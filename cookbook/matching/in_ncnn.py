@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cookbook.core.errors import InputError
 from cookbook.matching.features import FeatureExtractor
+from cookbook.runtimes.ncnn_param import Line, read_param, write_param
 from cookbook.runtimes.ncnn_runtime import NcnnRunner
 from cookbook.runtimes.runner import Arrays
 from cookbook.vectors.embeddings import Floats
@@ -38,12 +39,9 @@ class WithLayer:
         graph = extractor.graph
         if graph.settings.runtime != "ncnn":
             raise InputError(f"This needs a bundle for ncnn, not {graph.label}. Use --to ncnn.")
-        magic, counts, *lines = graph.path.read_text().splitlines()
         features = f"out{list(graph.outputs).index(extractor.output)}"
-        lines.append(f"{LAYER} distance 1 1 {features} distances")
-        counts = " ".join(str(int(count) + 1) for count in counts.split())
-        file.write_text("\n".join([magic, counts, *lines, ""]))
-
+        added = Line(LAYER, "distance", [features], ["distances"], [])
+        write_param(file, [*read_param(graph.path), added])
         self._runner = NcnnRunner(graph.path, graph.inputs, {}, graph.settings, threads=1)
         self._layer, self.inputs = layer, graph.inputs  # ncnn keeps no reference to the layer
         net = self._runner.net

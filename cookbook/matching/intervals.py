@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from cookbook.inputs.scores import Pairs
 from cookbook.matching.curves import Ranked, error_curve
+from cookbook.measure.estimates import wilson
 from cookbook.vectors.distances import Doubles
 
-_Z = 1.959964
 _WORK = 20_000_000  # pairs times rounds
 Interval = tuple[float, float]
 
@@ -94,10 +94,3 @@ def _resamples(pairs: Pairs, seed: int) -> Iterator[Doubles]:
 def _middle(values: Doubles) -> Interval:
     low, high = np.quantile(values, [0.025, 0.975]).tolist()
     return low, high
-
-
-def wilson(errors: int, count: int) -> Interval:
-    centre = errors + _Z**2 / 2
-    half = _Z * (errors * (count - errors) / count + _Z**2 / 4) ** 0.5
-    low, high = ((centre + side * half) / (count + _Z**2) for side in (-1, 1))
-    return (low if errors else 0.0), (high if errors < count else 1.0)

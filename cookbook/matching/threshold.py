@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from cookbook.core.atomic import atomic_file
 from cookbook.core.errors import InputError, newer_format
-from cookbook.core.snapshot import Section
+from cookbook.core.section import Section
 from cookbook.core.snapshot_file import strict_json
 from cookbook.core.text import read_text
 from cookbook.matching.calibration import Calibration

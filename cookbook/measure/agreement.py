@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.core.snapshot import Precision, Tower
+from cookbook.core.tower import Precision, Tower
 from cookbook.runtimes.runner import Arrays
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cookbook.measure.estimates import Z_95
 from cookbook.vectors.embeddings import Embeddings, Floats
 from cookbook.vectors.gallery import Gallery
 
@@ -19,7 +20,6 @@ VERDICTS = {
     "Measure the upgrade with 'cookbook evaluate' first.",
 }
 _NEIGHBOURS = 10
-_Z = 1.96
 
 
 @dataclass(frozen=True)
@@ -59,5 +59,5 @@ def _neighbours(vectors: Floats, k: int) -> list[set[int]]:
 
 
 def _mean(values: NDArray[np.float64]) -> tuple[float, float]:
-    margin = _Z * values.std(ddof=1) / np.sqrt(len(values))
+    margin = Z_95 * values.std(ddof=1) / np.sqrt(len(values))
     return round(float(values.mean()), 6), round(float(margin), 6)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.measure.recall import Estimate, recall
+from cookbook.measure.estimates import Estimate, proportion
 
 Ids = NDArray[np.int64]
 
@@ -14,4 +14,4 @@ def share_found(found: Sequence[Ids], exact: Sequence[Ids]) -> Estimate:
     """A row of ids a query. The interval allows for the misses of a query going together."""
     hits = [np.isin(true, got) for got, true in zip(found, exact, strict=True)]
     queries = np.repeat(np.arange(len(hits)), [len(row) for row in hits])
-    return recall(np.where(np.concatenate(hits), 1, 2), queries.tolist())[1]
+    return proportion(np.concatenate(hits), queries.tolist())

@@ -6,7 +6,7 @@ They are measured in separate runs: reading a large process's memory map slows i
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -33,6 +33,12 @@ class PeakMemory(NamedTuple):
     rss: float
 
 
+class Watched(NamedTuple):
+    stdout: str
+    seconds: float
+    private_mb: float  # at its peak. Where the system cannot tell it apart, all that is resident
+
+
 def time_command(command: Sequence[str]) -> Timed:
     start = time.perf_counter()
     child = subprocess.run(command, capture_output=True, check=False)
@@ -42,20 +48,44 @@ def time_command(command: Sequence[str]) -> Timed:
 
 
 def peak_memory(command: Sequence[str]) -> PeakMemory:
-    pss = rss = 0
-    with tempfile.TemporaryFile() as log:
-        with subprocess.Popen(command, stdout=log, stderr=log) as child:
+    def sizes(process: psutil.Process) -> tuple[int, ...]:
+        family = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
+        return sum(getattr(f, "pss", f.rss) for f in family), sum(f.rss for f in family)
+
+    return PeakMemory(*_peaks(command, sizes, 2)[1])
+
+
+def watch_command(command: Sequence[object]) -> Watched:
+    """Private memory is what it holds apart from mapped files, which the kernel can drop.
+
+    That takes two counters, which is too little to slow the command down.
+    """
+
+    def private(process: psutil.Process) -> tuple[int, ...]:
+        memory = process.memory_info()
+        return (memory.rss - getattr(memory, "shared", 0),)
+
+    run, (peak,) = _peaks([str(word) for word in command], private, 1)
+    return Watched(*run, peak)
+
+
+def _peaks(
+    command: Sequence[str], read: Callable[[psutil.Process], tuple[int, ...]], count: int
+) -> tuple[Timed, list[float]]:
+    """The highest that each of `count` readings gets, in MB."""
+    peaks, start = [0] * count, time.perf_counter()
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
+        with subprocess.Popen(command, stdout=out, stderr=log) as child:
             process = psutil.Process(child.pid)
             while child.poll() is None:
                 with suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
-                    sizes = [member.memory_full_info() for member in family]
-                    pss = max(pss, sum(getattr(size, "pss", size.rss) for size in sizes))
-                    rss = max(rss, sum(size.rss for size in sizes))
+                    peaks = list(map(max, peaks, read(process)))
                 time.sleep(_SAMPLE_SECONDS)
+        seconds = time.perf_counter() - start
+        out.seek(0)
         log.seek(0)
         _check(command, child.returncode, log.read())
-    return PeakMemory(round(pss / 1e6, 1), round(rss / 1e6, 1))
+        return Timed(out.read().decode(), seconds), [round(peak / 1e6, 1) for peak in peaks]
 
 
 def _check(command: Sequence[str], status: int, log: bytes) -> None:

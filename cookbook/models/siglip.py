@@ -12,14 +12,8 @@ from safetensors import SafetensorError, safe_open
 
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import (
-    PLAIN_ONNX,
-    Model,
-    Preprocessing,
-    Side,
-    Snapshot,
-    Tokenization,
-)
+from cookbook.core.snapshot import Model, Preprocessing, Side, Snapshot, Tokenization
+from cookbook.core.tower import PLAIN_ONNX
 from cookbook.models.checkpoint import Checkpoint
 from cookbook.models.merging import MergingTower
 

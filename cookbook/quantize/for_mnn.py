@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.export.to_mnn import run_converter
 from cookbook.quantize.mnn_file import Convolution, read_convolutions
 from cookbook.quantize.quantizer import Layer, int8_layers, numbered

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import CheckError
 from cookbook.core.quiet import quietly
-from cookbook.core.snapshot import Quantization
-from cookbook.inspection.ncnn_param import MAGIC, Line, read_param, write_param
+from cookbook.core.tower import Quantization
 from cookbook.quantize.quantizer import Layer, int8_layers, numbered
 from cookbook.quantize.rounding import grid_of, range_of, round_channels, round_weights
 from cookbook.runtimes.graphs import Graph
+from cookbook.runtimes.ncnn_param import MAGIC, Line, read_param, write_param
 from cookbook.runtimes.ncnn_runtime import NcnnRunner
 from cookbook.runtimes.runner import Arrays
 

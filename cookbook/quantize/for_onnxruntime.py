@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.export.graph_file import save_graph
 from cookbook.quantize.int4 import int4_weights
 from cookbook.quantize.int8 import dynamic_int8

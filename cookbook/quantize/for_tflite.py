@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import CheckError
 from cookbook.core.quiet import quietly
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.inspection.in_tflite import module_of, open_unfused
 from cookbook.quantize.quantizer import Layer, int8_layers, numbered
 from cookbook.quantize.rounding import range_of

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from cookbook.inspection.onnx_nodes import attributes_of
 from cookbook.quantize.rounding import round_weights
-from cookbook.quantize.surgery import GraphWriter, attributes_of
+from cookbook.quantize.surgery import GraphWriter
 
 _BLOCK = 32  # weights to a scale: sixteen levels cannot span a whole channel
 _ZERO = 8

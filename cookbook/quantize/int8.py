@@ -8,9 +8,10 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
+from cookbook.inspection.onnx_nodes import attributes_of
 from cookbook.quantize.rounding import TINY, round_channels, round_weights
-from cookbook.quantize.surgery import GraphWriter, attributes_of
+from cookbook.quantize.surgery import GraphWriter
 
 _DEEPEST_GELU = np.float32(0.17)  # no GELU is below minus this
 

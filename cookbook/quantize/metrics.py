@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.user_code import load_function, users_code
-from cookbook.measure.recall import Estimate, mean_with_interval, rank_answers
+from cookbook.measure.estimates import Estimate, mean_with_interval
+from cookbook.measure.recall import rank_answers
 from cookbook.runtimes.runner import Arrays
-from cookbook.vectors.embeddings import Embeddings
+from cookbook.vectors.embeddings import Embeddings, paired_cosines
 
 Outputs = Mapping[str, Sequence[Arrays]]  # for each graph of a bundle, those of every sample
 Shares = NDArray[np.float64]
@@ -47,10 +48,8 @@ def cosines(found: Sequence[Arrays], expected: Sequence[Arrays]) -> Shares:
     def cosine(one: NDArray[Any], other: NDArray[Any]) -> float:
         if np.array_equal(one, other):
             return 1.0
-        a, b = (
-            np.nan_to_num(v.astype(np.float64).ravel(), posinf=0, neginf=0) for v in (one, other)
-        )
-        return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+        finite = (np.nan_to_num(v[None], posinf=0, neginf=0) for v in (one, other))
+        return float(paired_cosines(*finite)[0])
 
     rows = zip(found, expected, strict=True)
     return np.array([np.mean(list(map(cosine, a.values(), b.values()))) for a, b in rows])

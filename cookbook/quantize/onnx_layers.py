@@ -5,7 +5,8 @@ import math
 import onnx
 from onnx import helper, numpy_helper
 
-from cookbook.quantize.surgery import attributes_of, with_nodes
+from cookbook.inspection.onnx_nodes import attributes_of
+from cookbook.quantize.surgery import with_nodes
 
 
 def find_layers(

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.quantize.int8 import as_stored
 from cookbook.quantize.rounding import grid_of, round_channels
 from cookbook.quantize.stretches import Operator, int8_operators

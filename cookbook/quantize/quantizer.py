@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError, did_you_mean, needs_extra
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.runtimes.graphs import Graph
 from cookbook.runtimes.runner import Arrays
 

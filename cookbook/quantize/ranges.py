@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.progress import track
-from cookbook.core.snapshot import Calibration
+from cookbook.core.tower import Calibration
 from cookbook.runtimes.runner import Arrays
 
 BINS = 2048

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 
 TINY = np.float32(1e-12)
 # Kernels hold a bias as an int32 count of (input step x weight step), which must not overflow.

@@ -7,7 +7,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import Calibration, Quantization, Tower
+from cookbook.core.section import first_problem
+from cookbook.core.tower import Calibration, Quantization, Tower
 from cookbook.quantize.quantizer import Layer
 
 
@@ -58,7 +59,7 @@ def choose_scheme(
         scheme = Quantization.model_validate(fields)
         settings.with_plan(scheme)
     except ValidationError as error:
-        said = error.errors()[0]["msg"].removeprefix("Value error, ")
+        said = first_problem(error)
         raise InputError(
             f"This cannot be quantized so: {said}. Change that flag, or export it again."
         ) from error

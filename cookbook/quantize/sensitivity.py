@@ -5,18 +5,18 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from cookbook.core.parallel import parallel_map
 from cookbook.core.progress import track
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.quantize.for_onnxruntime import apply_plan, quantize_layers
 from cookbook.quantize.onnx_layers import find_layers, layer_sizes
 from cookbook.quantize.surgery import cut_points, subgraph
 from cookbook.runtimes.onnx_runtime import OnnxRunner
 from cookbook.runtimes.runner import run_single
+from cookbook.vectors.embeddings import paired_cosines
 
 Samples = Sequence[NDArray[Any]]
 
@@ -27,9 +27,7 @@ def run_graph(graph: onnx.ModelProto, samples: Samples) -> list[NDArray[Any]]:
 
 def cosine_loss(reference: Samples, outputs: Samples) -> float:
     """One minus the mean cosine. Losses of separate layers add up, nearly."""
-    a, b = (np.reshape(side, (len(side), -1)).astype(np.float64) for side in (reference, outputs))
-    cosines = (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-    return max(float(1 - cosines.mean()), 0.0)
+    return max(float(1 - paired_cosines(reference, outputs).mean()), 0.0)
 
 
 def scan_layers(

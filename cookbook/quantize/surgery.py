@@ -87,7 +87,3 @@ class GraphWriter:
 
     def finished(self) -> onnx.ModelProto:
         return with_nodes(self._graph, self.nodes, list(self._constants.values()))
-
-
-def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
-    return {each.name: helper.get_attribute_value(each) for each in node.attribute}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cookbook.core.parallel import parallel_map, usable_cores
 from cookbook.core.progress import track
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.quantize.for_onnxruntime import OnnxQuantizer
 from cookbook.quantize.metrics import cosines
 from cookbook.quantize.quantizer import quantizer_for

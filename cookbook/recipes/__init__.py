@@ -1,1 +1,1 @@
-"""Whole jobs: building a snapshot, running notebooks, the demo data."""
+"""Whole jobs: building, exporting, quantizing, evaluating and training."""

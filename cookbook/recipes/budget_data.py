@@ -1,28 +1,28 @@
 """A user's folder, split into samples to calibrate on and others to hold a budget on."""
 
 import random
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from cookbook.core.bundle import LABELS, NETWORK, TOKENIZER, AnyBundle, Bundle
+from cookbook.core.bundle import NETWORK, TOKENIZER, AnyBundle, Bundle
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, did_you_mean
-from cookbook.core.progress import announce
-from cookbook.core.text import counted, read_text
+from cookbook.core.text import counted
 from cookbook.core.user_code import is_function
 from cookbook.inputs.arrays import read_npz
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.inputs.photos import warn_left_out
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.library.sampling import shuffled_photos
 from cookbook.library.walk import not_a_folder
 from cookbook.quantize import metrics
 from cookbook.quantize.metrics import Metric
-from cookbook.recipes.demo import CALIBRATION_ROWS, demo_captions
+from cookbook.recipes.class_labels import class_names, class_numbers, labelled_by_folders
 from cookbook.runtimes.parts import Part, parts_of
 from cookbook.runtimes.runner import Arrays
+from cookbook.samples.demo import CALIBRATION_ROWS, demo_captions
 
 METRICS = ("recall", "top-1", "agreement", "cosine")
 _FEWEST = 4
@@ -46,14 +46,16 @@ def split_data(
         raise not_a_folder(folder)
     for_search = isinstance(bundle, Bundle)
     first = "image" if for_search else NETWORK
-    part, classes = parts_of(bundle)[first], _class_names(bundle)
+    part, classes = parts_of(bundle)[first], class_names(bundle)
     column = "caption" if for_search else "label"
     if not answers and (folder / f"{column}s.csv").is_file():
         answers = folder / f"{column}s.csv"
-    known = read_captions(answers, column=column) if answers else _by_folders(folder, classes)
+    known = (
+        read_captions(answers, column=column) if answers else labelled_by_folders(folder, classes)
+    )
     name = metric or _default_metric(bundle, known, classes)
     _check_metric(name, for_search=for_search, has_answers=bool(known))
-    labels = _labels(known, classes, part) if known and name == "top-1" else {}
+    labels = class_numbers(known, classes, part) if known and name == "top-1" else {}
 
     tuning, held = _divide(part, folder, known.photos if known else [], most)
     calibration, held_out = ({first: [arrays for _, arrays in side]} for side in (tuning, held))
@@ -100,51 +102,6 @@ def _check_metric(name: str, *, for_search: bool, has_answers: bool) -> None:
         raise InputError(f"The metric {name} needs {'--captions' if for_search else '--labels'}.")
 
 
-def _class_names(bundle: AnyBundle) -> list[str]:
-    return read_text(bundle.folder / LABELS, 64).splitlines() if LABELS in bundle.digests else []
-
-
-def _by_name(classes: Sequence[str]) -> dict[str, set[int]]:
-    found: dict[str, set[int]] = {}
-    for at, line in enumerate(classes):
-        for name in (line, *line.split(",")):
-            found.setdefault(_plain(name), set()).add(at)
-    return found
-
-
-def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
-
-
-def _by_folders(folder: Path, classes: Sequence[str]) -> CaptionedPhotos | None:
-    """Labels from a folder for each class, if every photo lies in one."""
-    if not classes or any(folder.glob("*.npz")):
-        return None
-    photos, names = [photo.resolve() for photo in shuffled_photos(folder, 0)], _by_name(classes)
-    labels = [photo.parent.name for photo in photos]
-    if any(photo.parent == folder.resolve() for photo in photos):
-        return None
-    if not all(_plain(label) in names for label in labels):
-        return None
-    return CaptionedPhotos(photos, labels, list(range(len(photos))))
-
-
-def _labels(known: CaptionedPhotos, classes: list[str], part: Part) -> dict[Path, frozenset[int]]:
-    count = next(iter(part.expected[0].values())).size
-    names = {str(at): {at} for at in range(count)} | _by_name(classes)
-    labels: dict[Path, frozenset[int]] = {}
-    for label, at in zip(known.captions, known.answers, strict=True):
-        photo = known.photos[at]
-        if _plain(label) not in names:
-            raise InputError(
-                f"The label '{label}' of {photo} is no class of this model."
-                f"{did_you_mean(label, names)} Use a name from the bundle's {LABELS}, "
-                f"or a number from 0 to {count - 1}."
-            )
-        labels[photo] = labels.get(photo, frozenset()) | names[_plain(label)]
-    return labels
-
-
 def _divide(
     part: Part, folder: Path, answered: list[Path], most: int
 ) -> tuple[list[_Sample], list[_Sample]]:
@@ -187,9 +144,7 @@ def _load(part: Part, files: Iterable[Path], most: int) -> list[_Sample]:
         try:
             return part.photo_inputs([file])
         except InputError as error:
-            announce(
-                f"warning: {str(error).removesuffix(' Choose another photo.')} It is left out."
-            )
+            warn_left_out(error)
             return []
 
     return list(islice(((file, arrays) for file in files for arrays in samples(file)), most))

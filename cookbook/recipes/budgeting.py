@@ -9,9 +9,9 @@ from typing import Any
 from cookbook.core.digests import contents_digest
 from cookbook.core.errors import InputError
 from cookbook.core.progress import announce
-from cookbook.core.snapshot import Quantization
 from cookbook.core.text import counted
-from cookbook.measure.recall import Estimate
+from cookbook.core.tower import Quantization
+from cookbook.measure.estimates import Estimate
 from cookbook.quantize.budget import best_count, fewest_within, matching
 from cookbook.quantize.metrics import Outputs
 from cookbook.quantize.ranges import calibrate

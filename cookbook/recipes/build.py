@@ -4,8 +4,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from cookbook.core.bundle import (
     GAZETTEER,
     PROBES,
@@ -15,10 +13,10 @@ from cookbook.core.bundle import (
     tower_files,
     writing_bundle,
 )
+from cookbook.core.cache import bundle_cache_path, one_maker
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import SIDES, Snapshot
 from cookbook.core.versions import with_versions
-from cookbook.recipes.cache import bundle_cache_path
 from cookbook.recipes.gazetteer import gazetteer_file
 from cookbook.recipes.planning import resolve_plans
 from cookbook.recipes.towers import Towers
@@ -50,8 +48,7 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
 def cached_bundle(snapshot: Snapshot) -> Bundle:
     """The snapshot's bundle, built on first use."""
     folder = bundle_cache_path(snapshot)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with one_maker(folder):
         with suppress(InputError):
             return Bundle.open(folder)
         return build_bundle(snapshot, folder)

@@ -2,16 +2,20 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from cookbook.core.bundle import AnyBundle, Bundle, open_any_bundle
+from cookbook.core.cache import bundle_cache_path
 from cookbook.core.errors import InputError
 from cookbook.core.network_snapshot import AnySnapshot
 from cookbook.core.progress import announce
 from cookbook.core.snapshot_file import load_snapshot, shipped_snapshots
 from cookbook.library.folder import is_library, reading_library
-from cookbook.recipes.cache import bundle_cache_path
+
+Kind = TypeVar("Kind", bound=AnyBundle)
 
 
 def resolve_any_bundle(reference: str) -> AnyBundle:
@@ -33,16 +37,14 @@ def resolve_bundle(reference: str) -> Bundle:
         return Bundle.open(path)
     if not path.exists() and reference not in shipped_snapshots() and len(path.parts) > 1:
         return Bundle.open(path)  # says that there is none, and suggests the nearest
-    snapshot = load_snapshot(reference)
+    return built_once(load_snapshot(reference), reference, Bundle.open)
+
+
+def built_once(snapshot: AnySnapshot, reference: str, opened: Callable[[Path], Kind]) -> Kind:
+    """In a child, whose gigabytes are gone by the time that the bundle is used."""
     folder = bundle_cache_path(snapshot)
     with suppress(InputError):
-        return Bundle.open(folder)
-    build_in_child(snapshot, reference, folder)
-    return Bundle.open(folder)
-
-
-def build_in_child(snapshot: AnySnapshot, reference: str, folder: Path) -> None:
-    """The child's gigabytes are gone by the time that the bundle is used."""
+        return opened(folder)
     announce(f"Building the bundle '{snapshot.name}' from {snapshot.model.source}, this once.")
     build = ["build", str(Path(reference).expanduser()), "--out", str(folder)]
     child = subprocess.run(
@@ -53,3 +55,4 @@ def build_in_child(snapshot: AnySnapshot, reference: str, folder: Path) -> None:
             f"The bundle '{snapshot.name}' could not be built here. Mend the fault above, or run "
             f"'cookbook build {reference} --out FOLDER' on another machine and name that folder."
         )
+    return opened(folder)

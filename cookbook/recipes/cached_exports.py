@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from filelock import FileLock
-
 from cookbook.core.bundle import AnyBundle, NetworkBundle
+from cookbook.core.cache import one_maker
 from cookbook.core.digests import short_digest
 from cookbook.core.errors import InputError
 from cookbook.core.locations import cache_folder
@@ -42,8 +41,7 @@ def cached_export(network: Prepared, target: Target) -> NetworkBundle:
     tools = converter_versions(target.attempts()[0])
     key = [tools, network.model.hashed(), repr(network.inputs), recipe, outputs, repr(target)]
     folder = cache_folder() / "exports" / short_digest(key)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with one_maker(folder):
         with suppress(InputError):
             return NetworkBundle.open(folder)
         return export_network(network, target.attempts(), folder, fresh_log(key)).bundle

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from cookbook.core.bundle import Bundle
+from cookbook.core.cache import cached_folder
 from cookbook.core.errors import needs_extra
 from cookbook.core.parallel import usable_cores
 from cookbook.inputs.captions import CaptionedPhotos
+from cookbook.measure.estimates import Estimate
 from cookbook.measure.parity import Parity, measure_parity
-from cookbook.measure.recall import Estimate, rank_answers, recall, recall_change
-from cookbook.recipes.cache import cached_folder
+from cookbook.measure.recall import rank_answers, recall, recall_change
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 from cookbook.vectors.embeddings import Embeddings
 

@@ -17,7 +17,7 @@ from cookbook.core.bundle import (
 from cookbook.core.errors import InputError
 from cookbook.core.network_snapshot import NetworkSnapshot
 from cookbook.core.progress import announce
-from cookbook.core.snapshot import Tower
+from cookbook.core.tower import Tower
 from cookbook.core.versions import with_versions
 from cookbook.export.converting import convert
 from cookbook.export.ncnn_config import ncnn_config
@@ -58,14 +58,8 @@ def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
         raise InputError("A video model's weights come from its clips. Use 'cookbook video train'.")
     check_replaceable(out)
     log = fresh_log(str(out))
-    model, seed = snapshot.model, snapshot.model.random_seed
-    loading = Loading(
-        random_weights=seed is not None,
-        seed=seed or 0,
-        picture=dict(snapshot.preprocessing or {}),
-        clamp_variances="fold-batchnorm" in (snapshot.graph.rewrites or ()),
-    )
-    network = prepare(model.source, loading, log)
+    model = snapshot.model
+    network = prepare(model.source, Loading.of(snapshot), log)
     for key in ("weights_digest", "architecture"):
         if (found := getattr(network.model, key)) != getattr(model, key):
             raise InputError(

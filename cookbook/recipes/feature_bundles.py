@@ -1,15 +1,12 @@
 """The bundle behind a threshold or a tracker: a user's, or one of two that are built on demand."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from cookbook.core.bundle import AnyBundle, NetworkBundle
-from cookbook.core.errors import InputError
 from cookbook.core.locations import shipped
 from cookbook.core.network_snapshot import NetworkSnapshot
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE, load_any_snapshot
-from cookbook.recipes.bundles import build_in_child, resolve_any_bundle
-from cookbook.recipes.cache import bundle_cache_path
+from cookbook.recipes.bundles import built_once, resolve_any_bundle
 
 _SHIPPED = ("features", "appearance")
 
@@ -18,11 +15,7 @@ def feature_bundle(reference: str) -> AnyBundle:
     path = located(reference)
     if not path.is_file() or not isinstance(snapshot := load_any_snapshot(path), NetworkSnapshot):
         return resolve_any_bundle(reference)
-    folder = bundle_cache_path(snapshot)
-    with suppress(InputError):
-        return NetworkBundle.open(folder)
-    build_in_child(snapshot, str(path), folder)
-    return NetworkBundle.open(folder)
+    return built_once(snapshot, str(path), NetworkBundle.open)
 
 
 def feature_version(reference: str) -> str:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from cookbook.core.bundle import GAZETTEER
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import file_digest
 from cookbook.core.locations import shipped
 from cookbook.core.names import has_han, name_key
 from cookbook.core.progress import announce
 from cookbook.inputs.table import read_table
 from cookbook.library.gazetteer import Place, Town, write_gazetteer
-from cookbook.recipes.cache import cached_folder
 
 # Raise this with any change here or in place_names.py, to retire the cached file.
 _REVISION = 2

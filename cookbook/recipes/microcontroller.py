@@ -1,21 +1,19 @@
 """From a torch model to a full int8 bundle for TFLite Micro, with the files for firmware."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.bundle import NetworkBundle, check_replaceable, writing_bundle
-from cookbook.core.digests import short_digest
+from cookbook.core.digests import contents_digest
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.progress import announce
 from cookbook.core.quiet import quietly
-from cookbook.core.snapshot import Quantization, Tower
+from cookbook.core.tower import Quantization, Tower
+from cookbook.inputs.arrays import read_npz
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.library.sampling import decodable_photos
 from cookbook.measure.agreement import Agreement, measure_agreement
@@ -24,13 +22,13 @@ from cookbook.micro.fit import Fit, measure_fit, run_safely
 from cookbook.micro.model_file import in_signature_order, swap_hard_swish
 from cookbook.quantize.tflite_int8 import quantize_tflite
 from cookbook.recipes.cached_exports import cached_export
-from cookbook.recipes.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.recipes.exporting import network_snapshot, write_extras
 from cookbook.recipes.networks import Prepared
 from cookbook.recipes.targets import Target
 from cookbook.runtimes.graphs import network_graph
 from cookbook.runtimes.micro_runtime import MicroRunner
 from cookbook.runtimes.runner import Arrays
+from cookbook.samples.demo import CALIBRATION_ROWS, calibration_sample
 
 _CHECK_PHOTOS, _MOST_CHECKED = 4, 32
 # Exact rounding differs from the builtin's by a step here and there, which later layers grow.
@@ -61,13 +59,12 @@ def export_micro(
         tuning, samples = tuning[:-kept], tuning[-kept:][:_MOST_CHECKED]
     else:
         samples = network.sample(_CHECK_PHOTOS)
-    digests = [hashlib.sha256(a.tobytes()).hexdigest() for row in tuning for a in row.values()]
     plan = Quantization(
         weight_bits=8,
         activations="static",
         target_cosine=None,
         calibration_size=len(tuning),
-        calibration_digest=short_digest(digests),
+        calibration_digest=contents_digest(a.tobytes() for row in tuning for a in row.values()),
         float_layers=(),
     )
     if recorded and recorded != plan:
@@ -145,7 +142,9 @@ def _calibration_inputs(network: Prepared, given: Path | None) -> list[Arrays]:
     """A folder of photos, or an .npz with each input's samples along a first axis."""
     recipe = network.preprocessing
     if given and given.suffix == ".npz":
-        return _stacked_inputs(network, given)
+        if len(samples := read_npz(given, network.probes[0])) < 2:
+            raise InputError(f"{given} holds too few samples. Stack several along a first axis.")
+        return list(samples)
     if not recipe:
         raise InputError(
             "int8 needs real inputs to calibrate on. Give --mean and --std for photos, or "
@@ -157,28 +156,3 @@ def _calibration_inputs(network: Prepared, given: Path | None) -> list[Arrays]:
         photos = calibration_sample(CALIBRATION_ROWS).photos
     tensors = (to_tensor(load_photo(photo, recipe).pixels, recipe) for photo in photos)
     return [{**network.probes[0], network.inputs[0].name: tensor} for tensor in tensors]
-
-
-def _stacked_inputs(network: Prepared, file: Path) -> list[Arrays]:
-    try:
-        with np.load(file) as stored:
-            stacks = [
-                stored[tensor.name].astype(tensor.dtype).reshape(-1, *tensor.shape)
-                if stored[tensor.name].shape[1:] in (tensor.shape, tensor.shape[1:])
-                else None
-                for tensor in network.inputs
-            ]
-    except (KeyError, ValueError, EOFError, BadZipFile):
-        stacks = [None]
-    whole = [
-        stack
-        for stack in stacks
-        if stack is not None and len(stack) > 1 and np.isfinite(stack).all()
-    ]
-    if len(whole) < len(network.inputs) or len({len(stack) for stack in whole}) > 1:
-        wanted = ", ".join(f"'{t.name}' of (n, {str(t.shape)[1:]}" for t in network.inputs)
-        raise InputError(
-            f"{file} must hold finite arrays {wanted}, with n above 1. Use numpy.savez."
-        )
-    names = [tensor.name for tensor in network.inputs]
-    return [dict(zip(names, row, strict=True)) for row in zip(*whole, strict=True)]

@@ -5,14 +5,14 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pydantic import ValidationError
 
 from cookbook.core.errors import InputError
-from cookbook.core.network_snapshot import Network, Tensor
+from cookbook.core.network_snapshot import Network, NetworkSnapshot, Tensor
 from cookbook.core.quiet import quietly
 from cookbook.core.snapshot import Preprocessing
 from cookbook.core.user_code import is_function, users_code
@@ -27,9 +27,9 @@ from cookbook.models.source import (
 )
 from cookbook.models.torch_runner import Flattened, TorchRunner
 from cookbook.models.zoo import load_source
-from cookbook.recipes.demo import calibration_sample, check_sample
 from cookbook.runtimes.probes import probe_pictures
 from cookbook.runtimes.runner import Arrays, TensorSpec
+from cookbook.samples.demo import calibration_sample, check_sample
 
 _SETTLING_PHOTOS = 16
 _DTYPES = ("float32", "int64", "int32", "bool")
@@ -43,6 +43,16 @@ class Loading:
     seed: int = 0
     picture: dict[str, Any] = field(default_factory=dict)  # preprocessing, from flags
     clamp_variances: bool = False
+
+    @classmethod
+    def of(cls, snapshot: NetworkSnapshot) -> Self:
+        seed = snapshot.model.random_seed
+        return cls(
+            random_weights=seed is not None,
+            seed=seed or 0,
+            picture=dict(snapshot.preprocessing or {}),
+            clamp_variances="fold-batchnorm" in (snapshot.graph.rewrites or ()),
+        )
 
 
 @dataclass(frozen=True)

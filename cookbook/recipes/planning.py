@@ -3,11 +3,12 @@
 import onnx
 
 from cookbook.core.digests import contents_digest
-from cookbook.core.snapshot import PLAIN_ONNX, SIDES, Quantization, Snapshot
+from cookbook.core.snapshot import SIDES, Snapshot
+from cookbook.core.tower import PLAIN_ONNX, Quantization
 from cookbook.quantize.onnx_layers import find_layers
 from cookbook.quantize.sensitivity import choose_float_layers, scan_layers
-from cookbook.recipes.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.recipes.towers import Towers
+from cookbook.samples.demo import CALIBRATION_ROWS, calibration_sample
 
 DEFAULT_SCHEME = Quantization(
     weight_bits=7, activations="per_token", target_cosine=0.9985, calibration_size=CALIBRATION_ROWS

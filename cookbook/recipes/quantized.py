@@ -18,8 +18,9 @@ from cookbook.core.bundle import (
     writing_bundle,
 )
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import SIDES, Quantization, Side, Tower
+from cookbook.core.snapshot import SIDES, Side
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE
+from cookbook.core.tower import Quantization, Tower
 from cookbook.core.versions import with_versions
 from cookbook.export.ncnn_config import ncnn_config
 from cookbook.quantize.trials import Trials

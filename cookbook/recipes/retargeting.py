@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from cookbook.core.bundle import Bundle, writing_bundle
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import SIDES, Side, Snapshot, Tower
+from cookbook.core.snapshot import SIDES, Side, Snapshot
 from cookbook.core.snapshot_file import FILE_IN_BUNDLE
+from cookbook.core.tower import Tower
 from cookbook.recipes.targets import first_that_works
 
 

@@ -11,7 +11,8 @@ from cookbook.core.digests import short_digest
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.graph_files import TARGETS
 from cookbook.core.locations import cache_folder
-from cookbook.core.snapshot import DEFAULT_OPSET, Tower
+from cookbook.core.section import first_problem
+from cookbook.core.tower import DEFAULT_OPSET, Tower
 
 # The older exporter writes other operators, which MNN and pnnx often take where the newer fail.
 _OLDER_OPSET = 17
@@ -50,8 +51,7 @@ class Target:
         try:
             return [Tower.model_validate(fields | {"opset": opset}) for opset in opsets]
         except ValidationError as error:
-            problem = error.errors()[0]
-            said = problem["msg"].removeprefix("Value error, ")
+            said = first_problem(error)
             raise InputError(f"This cannot be exported: {said}. Change that flag.") from error
 
 

@@ -8,19 +8,20 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cookbook.core.bundle import tower_files
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.progress import announce
-from cookbook.core.snapshot import Side, Snapshot, Tower
+from cookbook.core.snapshot import Side, Snapshot
+from cookbook.core.tower import Tower
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.models.checkpoint import Checkpoint, fetch_checkpoint
 from cookbook.quantize.quantizer import quantizer_for
-from cookbook.recipes.cache import cached_folder
-from cookbook.recipes.demo import Sample, check_sample
 from cookbook.recipes.targets import fresh_log
 from cookbook.runtimes.graphs import Graph, tower_graph, tower_inputs
 from cookbook.runtimes.runner import Runner, run_single
+from cookbook.samples.demo import Sample, check_sample
 from cookbook.vectors.embeddings import Embeddings
 
 # Raise this with any change to the export or the int8 rewrite, to retire cached graphs.

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 
 from cookbook.matching.curves import error_curve
-from cookbook.matching.intervals import wilson
-from cookbook.recipes.clips import Task
+from cookbook.measure.estimates import mean_with_interval, wilson
 from cookbook.recipes.video_training import Trained, Trainer
+from cookbook.samples.clips import Task
 from cookbook.vectors.embeddings import Floats
 from cookbook.video.cost import running_cost
 from cookbook.video.model import VideoModel
-
-_RESAMPLES = 2000
 
 
 def held_out_probabilities(trainer: Trainer, model: VideoModel) -> Floats:
@@ -30,16 +28,14 @@ def quality(task: Task, probabilities: Floats) -> dict[str, float]:
     answers = np.array([labels.index(clip.label) for clip in task.test])
     right = probabilities.argmax(axis=1) == answers
     groups = np.unique([clip.group for clip in task.test], return_inverse=True)[1]
-    hits, sizes = np.bincount(groups, right), np.bincount(groups)
-    drawn = np.random.default_rng(0).integers(len(sizes), size=(_RESAMPLES, len(sizes)))
-    low, high = np.quantile(hits[drawn].sum(1) / sizes[drawn].sum(1), [0.025, 0.975])
+    resampled = mean_with_interval(right.astype(np.float64), groups.tolist())
     least, most = wilson(int(right.sum()), len(right))  # resampling alone has no width at 100%
     scores = probabilities.astype(np.float64)
     areas = [error_curve(scores[:, at], answers == at).area() for at in range(len(labels))]
     return {
         "accuracy": round(100 * float(right.mean()), 1),
-        "low": round(100 * float(min(low, least)), 1),
-        "high": round(100 * float(max(high, most)), 1),
+        "low": round(min(resampled.low, 100 * least), 1),
+        "high": round(max(resampled.high, 100 * most), 1),
         "auc": round(float(np.mean(areas)), 3),
     }
 
@@ -48,7 +44,7 @@ def table_row(trainer: Trainer, trained: Trained) -> dict[str, float]:
     model, window = trained.model, trainer.task.test[0].windows[0]
     sent = 0
     if model.video.method == "split":
-        from cookbook.recipes.split_trials import window_messages
+        from cookbook.video.device import window_messages
 
         windows = [trainer.encoded(model, clip.windows[0]) for clip in trainer.task.test]
         sent = sum(len(raw) for w in windows for raw in window_messages(model.video, w))

@@ -25,10 +25,10 @@ from cookbook.models.torch_runner import Flattened
 from cookbook.models.training import train
 from cookbook.models.video_nets import Conv3dIn2d, Conv3dNet, Fusion, Recurrent, Sliced, exportable
 from cookbook.recipes.cached_exports import cached_export
-from cookbook.recipes.clips import Task
 from cookbook.recipes.exporting import export_network
 from cookbook.recipes.networks import Loading, Prepared, prepare
 from cookbook.recipes.targets import Target, fresh_log
+from cookbook.samples.clips import Task
 from cookbook.vectors.embeddings import Floats
 from cookbook.video.model import FRAME, WINDOW, VideoModel
 from cookbook.video.packing import normalised, packed

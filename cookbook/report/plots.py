@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from cookbook.core.atomic import atomic_file
-from cookbook.measure.recall import Estimate
+from cookbook.measure.estimates import Estimate
 from cookbook.vectors.embeddings import Floats
 
 _INT8, _FLOAT = "tab:blue", "tab:red"

@@ -12,7 +12,8 @@ from cookbook.core.bundle import NETWORK, tower_files
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.graph_files import graph_files
 from cookbook.core.network_snapshot import NetworkSnapshot, Tensor
-from cookbook.core.snapshot import Side, Snapshot, Tower
+from cookbook.core.snapshot import Side, Snapshot
+from cookbook.core.tower import Tower
 from cookbook.runtimes.runner import Runner, Specs, TensorSpec
 
 _USUAL = ("cpu", "float32")
@@ -64,7 +65,8 @@ class Graph:
     def runner_class(self) -> Callable[..., Runner]:
         """Only the runtime that is asked for is imported."""
         module, name = _RUNNERS[self.settings.runtime]
-        with needs_extra(self.settings.runtime, f"Running {self.path.name}"):
+        extra = self.settings.runtime.replace("tflite-micro", "micro")
+        with needs_extra(extra, f"Running {self.path.name}"):
             runner: Callable[..., Runner] = getattr(import_module(f"{__package__}.{module}"), name)
         return runner
 

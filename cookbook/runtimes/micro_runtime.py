@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.core.snapshot import Tower
+from cookbook.core.tower import Tower
 from cookbook.micro.fit import LARGEST_ARENA
 from cookbook.micro.interpreter import Micro
 from cookbook.micro.single_op import check_layout

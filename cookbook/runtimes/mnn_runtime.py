@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.quiet import quietly
-from cookbook.core.snapshot import Tower
+from cookbook.core.tower import Tower
 from cookbook.runtimes.runner import Arrays, Specs, as_int32, checked_inputs, shaped_output
 
 with quietly():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.quiet import quietly
-from cookbook.core.snapshot import Tower
+from cookbook.core.tower import Tower
 from cookbook.runtimes.runner import Arrays, Specs, as_int32, checked_inputs, shaped_output
 
 NO_BATCH = 233  # ncnn's own mark for a tensor without a batch axis

@@ -37,6 +37,14 @@ def unit_rows(rows: NDArray[np.number], what: str, first_row: int = 0) -> Floats
     return wide.astype(np.float32)
 
 
+def paired_cosines(one: ArrayLike, other: ArrayLike) -> NDArray[np.float64]:
+    """Of each row with the other's of the same number, flattened. A row of zeros gives 0."""
+    a, b = (np.asarray(side, np.float64) for side in (one, other))
+    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return np.asarray(np.einsum("ij,ij->i", a, b) / np.where(lengths > 0, lengths, 1)).clip(-1, 1)
+
+
 class Embeddings:
     """An `(n, d)` array of unit vectors in the space that a snapshot's `space_id` names."""
 

@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cookbook.core.digests import short_digest
@@ -45,6 +45,26 @@ def frame_message(
         ends_window=ends_window,
         sampling=sampling_of(video),
     )
+
+
+def window_messages(
+    video: Video, vectors: Sequence[Floats], encoding: Encoding | None = None, stream: str = "0" * 8
+) -> list[bytes]:
+    """What a device sends for a stream of one window."""
+    return [
+        encode(
+            frame_message(
+                video,
+                encoding or Encoding(),
+                vector,
+                stream=stream,
+                sequence=at,
+                seconds=at / video.fps,
+                ends_window=at == len(vectors) - 1,
+            )
+        )
+        for at, vector in enumerate(vectors)
+    ]
 
 
 @dataclass

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from cookbook.core.diff import diff_snapshots, fields
 from cookbook.core.effects import COSTS
-from cookbook.core.snapshot import Section, Snapshot
+from cookbook.core.section import Section
+from cookbook.core.snapshot import Snapshot
 from cookbook.core.snapshot_file import parse_snapshot, snapshot_text
 
 from edits import (

@@ -11,12 +11,12 @@ import pytest
 import torch
 from PIL import Image
 
+from cookbook.chapters.runtime_table import parity_rows
 from cookbook.core.bundle import NetworkBundle
 from cookbook.core.graph_files import TARGETS
 from cookbook.inputs.photos import load_photo, to_tensor
-from cookbook.recipes.demo import demo_captions
-from cookbook.recipes.runtime_table import parity_rows
 from cookbook.runtimes.parts import network_part
+from cookbook.samples.demo import demo_captions
 
 from helpers import COOKBOOK, NETWORKS, run
 

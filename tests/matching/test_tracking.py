@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cookbook.chapters.tracker_trial import PUBLISHED, TOGETHER, looks_in, ours, score
 from cookbook.inputs.mot import Boxes, read_boxes, write_boxes
 from cookbook.inputs.video import read_frames, write_video
 from cookbook.matching.assignment import greedy, hungarian
@@ -13,8 +14,7 @@ from cookbook.matching.features import FeatureExtractor
 from cookbook.matching.tracker import Settings
 from cookbook.matching.tracking import track_boxes, usual_birth_score
 from cookbook.recipes.feature_bundles import feature_bundle
-from cookbook.recipes.sequences import read_sequences, with_moving_camera
-from cookbook.recipes.tracker_trial import PUBLISHED, TOGETHER, looks_in, ours, score
+from cookbook.samples.sequences import read_sequences, with_moving_camera
 
 ROWS = ["1,-1,10.5,20,30,40,0.9,-1,-1,-1", "2,-1,1200.25,-3,30,40,0.8,-1,-1,-1"]
 

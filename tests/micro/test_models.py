@@ -122,7 +122,7 @@ def test_a_users_own_model_with_two_inputs(cli, own, exported, tmp_path):
     command = ["micro", f"{NETWORKS}:two_sensors", "--out", tmp_path / "b"]
     assert "real inputs" in cli.refuses(*command)
     np.savez(tmp_path / "wrong.npz", left=np.zeros((4, 5)), right=np.zeros((4, 4)))
-    assert "'left' of (n, 1, 6)" in cli.refuses(*command, "--calibration", tmp_path / "wrong.npz")
+    assert "Save it as (1, 6)" in cli.refuses(*command, "--calibration", tmp_path / "wrong.npz")
 
 
 def test_it_is_rebuilt_from_its_snapshot(cli, mobilenet, tmp_path):

@@ -18,9 +18,9 @@ from cookbook.measure.parity import measure_parity
 from cookbook.models.checkpoint import fetch_checkpoint
 from cookbook.models.siglip import describe_checkpoint
 from cookbook.recipes.build import build_bundle, cached_bundle
-from cookbook.recipes.demo import demo_captions
 from cookbook.recipes.evaluation import evaluate_bundle
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.samples.demo import demo_captions
 
 pytestmark = pytest.mark.siglip
 MULTILINGUAL = "photo-search-multilingual"

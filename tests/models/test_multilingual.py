@@ -10,9 +10,9 @@ from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.models.reference import Reference
 from cookbook.recipes.build import cached_bundle
-from cookbook.recipes.demo import demo_captions
 from cookbook.recipes.evaluation import evaluate_bundle
 from cookbook.recipes.towers import Towers
+from cookbook.samples.demo import demo_captions
 
 from helpers import run
 

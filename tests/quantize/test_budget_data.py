@@ -10,11 +10,11 @@ from cookbook.core.bundle import Bundle
 from cookbook.core.errors import InputError
 from cookbook.inputs.arrays import read_npz
 from cookbook.recipes.budget_data import split_data
-from cookbook.recipes.demo import demo_captions
 from cookbook.recipes.exporting import export_network
 from cookbook.recipes.networks import Loading, prepare
 from cookbook.recipes.targets import Target, fresh_log
 from cookbook.runtimes.parts import network_part
+from cookbook.samples.demo import demo_captions
 
 from helpers import NETWORKS, write_photos
 

@@ -8,10 +8,10 @@ from cookbook.export.to_onnx import export_onnx
 from cookbook.quantize.for_onnxruntime import apply_plan, quantize_layers
 from cookbook.quantize.onnx_layers import find_layers
 from cookbook.quantize.sensitivity import choose_float_layers, cosine_loss, run_graph, scan_layers
-from cookbook.recipes.demo import calibration_sample
 from cookbook.recipes.planning import DEFAULT_SCHEME
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.onnx_runtime import OnnxRunner
+from cookbook.samples.demo import calibration_sample
 
 EXAMPLES = [torch.ones(1, 6, 64)]
 SAMPLES = list(np.random.default_rng(0).normal(size=(8, 1, 6, 64)).astype(np.float32))

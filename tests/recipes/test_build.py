@@ -14,9 +14,9 @@ from cookbook.measure.parity import measure_parity
 from cookbook.models.reference import Reference
 from cookbook.quantize.onnx_layers import find_layers
 from cookbook.recipes.build import build_bundle
-from cookbook.recipes.demo import calibration_sample, check_sample, demo_folder
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.samples.demo import calibration_sample, check_sample, demo_folder
 
 from helpers import COOKBOOK, ROOT, flip_byte, run
 

@@ -11,7 +11,7 @@ from cookbook.library.sidecars import Sidecars
 from cookbook.library.store import Store
 from cookbook.library.walk import FoundFile, Stamp
 from cookbook.recipes.gazetteer import gazetteer_file
-from cookbook.recipes.stamping import CITIES
+from cookbook.samples.stamping import CITIES
 from cookbook.search.parsing.query import read_query
 
 TEMPTING_PLACES = {

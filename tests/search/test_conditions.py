@@ -9,7 +9,7 @@ import pytest
 
 from cookbook.core.bundle import GAZETTEER
 from cookbook.recipes.build import build_bundle
-from cookbook.recipes.demo import photo_folder
+from cookbook.samples.demo import photo_folder
 
 from helpers import COOKBOOK, run, write_photo, write_photos
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cookbook.core.errors import InputError
 from cookbook.inputs.captions import read_captions
-from cookbook.recipes.demo import demo_captions
+from cookbook.samples.demo import demo_captions
 
 
 def rows(text):

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from cookbook.recipes.demo import demo_captions, photo_folder
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
+from cookbook.samples.demo import demo_captions, photo_folder
 
 from helpers import COOKBOOK, run
 

@@ -3,7 +3,7 @@ import pytest
 
 from cookbook.core.errors import InputError
 from cookbook.measure.neighbours import share_found
-from cookbook.recipes.large_gallery import mix_gallery
+from cookbook.samples.large_gallery import mix_gallery
 from cookbook.vectors import Gallery
 from cookbook.vectors.embeddings import Embeddings
 

@@ -9,7 +9,7 @@ import pytest
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot_file import load_any_snapshot
 from cookbook.inputs.video import write_video
-from cookbook.recipes.clips import list_clips
+from cookbook.samples.clips import list_clips
 from cookbook.video.model import VideoModel
 from cookbook.video.sampling import Sample
 

@@ -8,11 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from cookbook.recipes.loopback import local_broker
-from cookbook.recipes.split_trials import through_a_restart, window_messages
+from cookbook.chapters.loopback import local_broker
+from cookbook.chapters.split_trials import through_a_restart
 from cookbook.video.assembling import Assembler
 from cookbook.video.broker import OUTBOX, Broker, Connection
-from cookbook.video.device import Device
+from cookbook.video.device import Device, window_messages
 from cookbook.video.model import VideoModel
 from cookbook.video.server import serving
 from cookbook.video.wire import Reply, decode

@@ -17,7 +17,7 @@ from cookbook.inputs.mot import Boxes, read_boxes
 from cookbook.inputs.photos import Pixels, load_photo
 from cookbook.inputs.video import frame_rate, read_frames
 from cookbook.matching.assignment import iou
-from cookbook.recipes.demo import check_sample
+from cookbook.samples.demo import check_sample
 from cookbook.vectors.distances import Doubles
 
 _WALKS = ("TUD-Campus", "TUD-Stadtmitte")

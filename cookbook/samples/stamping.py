@@ -12,9 +12,9 @@ from xml.sax.saxutils import escape
 
 from PIL import ExifTags, Image
 
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
-from cookbook.recipes.cache import cached_folder
 
 TODAY = date(2025, 10, 1)
 BIRTHDAY = (6, 7)

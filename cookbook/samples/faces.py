@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from cookbook.core.cache import cached_folder
 from cookbook.core.errors import needs_extra
-from cookbook.recipes.cache import cached_folder
 
 _PGM_BYTES = 10_318
 

@@ -7,38 +7,16 @@ from itertools import cycle
 
 import numpy as np
 
+from cookbook.chapters.loopback import Mosquitto, slow_link
 from cookbook.core.errors import CheckError
-from cookbook.core.video_snapshot import Video
 from cookbook.inputs.photos import Pixels
-from cookbook.recipes.loopback import Mosquitto, slow_link
 from cookbook.vectors.embeddings import Floats
 from cookbook.video.broker import Broker
-from cookbook.video.device import Device, frame_message
+from cookbook.video.device import Device
 from cookbook.video.model import Verdict, VideoModel
-from cookbook.video.wire import Encoding, encode
 
 _PACE = 0.02  # seconds between frames
 _PATIENCE = 30  # seconds
-
-
-def window_messages(
-    video: Video, vectors: Sequence[Floats], encoding: Encoding | None = None, stream: str = "0" * 8
-) -> list[bytes]:
-    """What a device sends for a stream of one window."""
-    return [
-        encode(
-            frame_message(
-                video,
-                encoding or Encoding(),
-                vector,
-                stream=stream,
-                sequence=at,
-                seconds=at / video.fps,
-                ends_window=at == len(vectors) - 1,
-            )
-        )
-        for at, vector in enumerate(vectors)
-    ]
 
 
 def latency(

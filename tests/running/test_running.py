@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from cookbook.recipes.notebooks import Notebook, assign_parameters
+from cookbook.running.notebooks import Notebook, assign_parameters
 
 
 @pytest.fixture

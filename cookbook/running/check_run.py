@@ -11,10 +11,10 @@ from cookbook.core.errors import CheckError, InputError
 from cookbook.core.network_snapshot import AnySnapshot
 from cookbook.core.snapshot_file import check_replaceable_snapshot, load_any_snapshot, save_snapshot
 from cookbook.core.text import printable
-from cookbook.recipes.checking import disagreements
-from cookbook.recipes.execution import Execution, execute
-from cookbook.recipes.notebooks import Notebook
 from cookbook.recipes.snapshots import recorded_path
+from cookbook.running.checking import disagreements
+from cookbook.running.execution import Execution, execute
+from cookbook.running.notebooks import Notebook
 
 
 @dataclass

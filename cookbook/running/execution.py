@@ -20,8 +20,8 @@ from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.progress import announce
-from cookbook.recipes.notebooks import Notebook
 from cookbook.recipes.snapshots import recorded_path
+from cookbook.running.notebooks import Notebook
 
 _KERNEL = "python3"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import files_digest, short_digest
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.locations import shipped
@@ -14,7 +15,6 @@ from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.table import read_table
 from cookbook.library.sampling import decodable_photos
 from cookbook.library.walk import require_photos
-from cookbook.recipes.cache import cached_folder
 
 CALIBRATION_ROWS = 32
 _PACKAGE = "ai-benchmark"  # never imported: that would need TensorFlow

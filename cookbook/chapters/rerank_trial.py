@@ -16,9 +16,9 @@ from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.library.folder import reading_library
 from cookbook.library.indexing import index_folders
 from cookbook.measure.recall import Ranks
-from cookbook.recipes.demo import captioned_photos, library_for
-from cookbook.recipes.stamping import BIRTHDAY, TODAY, Stamp, make_up_stamps, stamped_copies
 from cookbook.runtimes.loading import load_text_encoder
+from cookbook.samples.demo import captioned_photos, library_for
+from cookbook.samples.stamping import BIRTHDAY, TODAY, Stamp, make_up_stamps, stamped_copies
 from cookbook.search.ranking import freshness_signal
 from cookbook.search.searcher import Searcher
 from cookbook.vectors.embeddings import Floats

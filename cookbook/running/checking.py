@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cookbook.core.diff import Result, diff_snapshots
 from cookbook.core.network_snapshot import AnySnapshot
-from cookbook.recipes.notebooks import Notebook
+from cookbook.running.notebooks import Notebook
 
 _DEFAULT_SHARE = 0.01
 

@@ -11,13 +11,13 @@ from cookbook.measure.agreement import measure_agreement
 from cookbook.models.siglip import load_tower
 from cookbook.models.torch_runner import TorchRunner
 from cookbook.recipes.cached_exports import RANDOM, cached_export, named_network
-from cookbook.recipes.demo import check_sample
 from cookbook.recipes.retargeting import tower_on_runtime
 from cookbook.recipes.snapshots import is_photo_search, snapshot_for
 from cookbook.recipes.targets import Target
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.graphs import Graph, network_graph, tower_graph, tower_inputs
 from cookbook.runtimes.runner import Arrays
+from cookbook.samples.demo import check_sample
 
 Cells = dict[str, float | str]
 

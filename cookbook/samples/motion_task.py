@@ -13,8 +13,8 @@ from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.photos import Pixels, load_photo
 from cookbook.inputs.video import read_frames
 from cookbook.library.sampling import decodable_photos
-from cookbook.recipes.clips import Clip, Task
-from cookbook.recipes.demo import photo_folder
+from cookbook.samples.clips import Clip, Task
+from cookbook.samples.demo import photo_folder
 
 MOTIONS = (("pan right", "pan left"), ("zoom in", "zoom out"))  # each with its reverse
 _SCENE = 192

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 
 from cookbook.core.parallel import parallel_map, usable_cores
-from cookbook.core.snapshot import Quantization
+from cookbook.core.tower import Quantization
 from cookbook.export.graph_file import in_float16, save_graph
 from cookbook.measure.footprint import footprint
 from cookbook.quantize.metrics import Outputs, cosines

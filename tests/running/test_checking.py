@@ -5,7 +5,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from cookbook.recipes.checking import disagreements
+from cookbook.running.checking import disagreements
 
 from edits import DEFAULT, edited
 

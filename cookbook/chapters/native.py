@@ -18,13 +18,13 @@ from urllib.parse import urljoin
 import numpy as np
 from PIL import Image, ImageOps
 
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.locations import shipped
 from cookbook.core.parallel import usable_cores
 from cookbook.core.progress import announce
-from cookbook.inspection.ncnn_param import read_param
-from cookbook.recipes.cache import cached_folder
+from cookbook.runtimes.ncnn_param import read_param
 from cookbook.vectors.embeddings import Floats
 
 _RELEASE = "ncnn-1.0.20261020"

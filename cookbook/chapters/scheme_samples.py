@@ -8,15 +8,15 @@ from cookbook.core.bundle import NetworkBundle
 from cookbook.inputs.captions import read_captions
 from cookbook.quantize.metrics import COSINE, recall_at_1
 from cookbook.recipes.budget_data import Split, split_data
-from cookbook.recipes.demo import (
+from cookbook.recipes.towers import Towers
+from cookbook.runtimes.runner import Arrays
+from cookbook.samples.demo import (
     Sample,
     calibration_sample,
     check_sample,
     demo_labels,
     photo_folder,
 )
-from cookbook.recipes.towers import Towers
-from cookbook.runtimes.runner import Arrays
 
 _CALIBRATION = 8  # for static ranges. A transformer's tensors are many and large.
 

@@ -22,9 +22,7 @@ def network_for(model: str) -> Prepared:
     snapshot = load_any_snapshot(located(model))
     if not isinstance(snapshot, NetworkSnapshot):
         raise InputError(f"{model} is for photo search. Name a single network.")
-    seed = snapshot.model.random_seed
-    loading = Loading(seed is not None, seed or 0, dict(snapshot.preprocessing or {}))
-    return prepare(snapshot.model.source, loading, fresh_log(model))
+    return prepare(snapshot.model.source, Loading.of(snapshot), fresh_log(model))
 
 
 def _is_recorded(model: str) -> bool:

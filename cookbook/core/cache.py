@@ -17,8 +17,7 @@ from cookbook.core.snapshot import RECORDS, Recorded
 def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
     """The folder for a key. `make` fills it when it is absent or damaged."""
     folder = cache_folder() / kind / short_digest(key)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with one_maker(folder):
         with suppress(DamagedError):
             verify_manifest(folder)
             return folder
@@ -26,6 +25,12 @@ def cached_folder(kind: str, key: object, make: Callable[[Path], None]) -> Path:
             make(draft)
             write_manifest(draft)
     return folder
+
+
+def one_maker(folder: Path) -> FileLock:
+    """A second process that wants the folder waits, and then finds it made."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder.with_suffix(".lock"))
 
 
 def bundle_cache_path(snapshot: Recorded) -> Path:

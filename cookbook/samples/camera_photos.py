@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from cookbook.core.cache import cached_folder
 from cookbook.core.parallel import parallel_map
 from cookbook.core.progress import track
-from cookbook.recipes.cache import cached_folder
-from cookbook.recipes.demo import demo_captions
+from cookbook.samples.demo import demo_captions
 
 _SIZE = (4000, 3000)
 _QUALITY = 92

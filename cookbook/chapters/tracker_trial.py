@@ -16,7 +16,7 @@ from cookbook.matching.features import FeatureExtractor
 from cookbook.matching.footage import looks_of
 from cookbook.matching.tracker import Settings
 from cookbook.matching.tracking import track_boxes, usual_birth_score
-from cookbook.recipes.sequences import Sequence
+from cookbook.samples.sequences import Sequence
 from cookbook.vectors.distances import Doubles
 
 with needs_extra("track-peers", "Scoring trackers"), quietly():

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from cookbook.core.bundle import Bundle
+from cookbook.core.cache import cached_folder
 from cookbook.core.digests import files_digest
 from cookbook.inputs.captions import CaptionedPhotos
-from cookbook.recipes.cache import cached_folder
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Embeddings, Floats, unit_rows

@@ -1,0 +1,1 @@
+"""The notebooks' plumbing: experiments that no command needs."""

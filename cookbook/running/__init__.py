@@ -1,0 +1,1 @@
+"""Running notebooks, and checking what they record."""
