@@ -173,6 +173,7 @@ std::string read_config(const std::string& path, Config& config) {
     if (fit.shorter_side && fit.shorter_side < std::max(fit.width, fit.height)) {
         settings.fail("input.shorter_side must be 0, or at least the width and the height");
     }
+    fit.crop_floor = settings.has("input.crop_floor") && settings.flag("input.crop_floor");
     fit.filter = settings.choice<Filter>("input.filter", {{"bilinear", Filter::bilinear},
                                                           {"bicubic", Filter::bicubic},
                                                           {"lanczos", Filter::lanczos}});

@@ -35,7 +35,8 @@ double weight_at(Filter filter, double distance) {
 std::vector<Taps> plan_axis(int extent, int shorter_extent, int kept, const Fit& fit) {
     const long long resized =
         fit.shorter_side ? 1LL * fit.shorter_side * extent / shorter_extent : kept;
-    const double cropped = std::nearbyint((resized - kept) / 2.0);
+    const double margin = (resized - kept) / 2.0;
+    const double cropped = fit.crop_floor ? std::floor(margin) : std::nearbyint(margin);
     const double step = static_cast<double>(extent) / resized;
     const double stretch = std::max(step, 1.0);  // shrinking widens the filter
     const double reach = radius_of(fit.filter) * stretch;

@@ -17,6 +17,7 @@ struct Fit {
     int width = 0;
     int height = 0;
     int shorter_side = 0;  // resize to this and crop the centre; 0 squashes the whole image
+    bool crop_floor = false;  // halve an odd margin as transformers does, not as torchvision
     Filter filter = Filter::bilinear;
 };
 

@@ -15,7 +15,7 @@ from cookbook.recipes.build import build_bundle, cached_bundle
 from cookbook.recipes.planning import without_plans
 from cookbook.recipes.snapshots import snapshot_for
 
-from helpers import NETWORKS, TODAY, write_photos, write_tiny_checkpoint
+from helpers import NETWORKS, TODAY, write_clip, write_photos, write_tiny_checkpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -71,6 +71,11 @@ def other_bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoint") / "other"
     write_tiny_checkpoint(folder, seed=1)
     return build_bundle(snapshot_for(str(folder)), tmp_path_factory.mktemp("bundles") / "other")
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    return write_clip(tmp_path_factory.mktemp("checkpoint") / "clip")
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,7 @@ EDITS = {
     "tokenizer.strip_punctuation": (st.just(False), TEXT),
     "tokenizer.length": (counts, TEXT),
     "tokenizer.pad_id": (counts, TEXT),
+    "tokenizer.start_id": (counts, TEXT),
     "tokenizer.end_id": (counts, TEXT),
     **tower("image_tower", IMAGE),
     **tower("text_tower", TEXT),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import subprocess
 import sys
@@ -66,6 +67,41 @@ def write_tiny_checkpoint(folder, seed=0):
     )
     torch.manual_seed(seed)
     transformers.SiglipModel(config).save_pretrained(folder)
+
+
+def write_clip(folder, *, seed=0, config=None):
+    """CLIP's real architecture and kind of tokenizer, with random weights. Tiny, by default."""
+    import tokenizers
+    import torch
+    import transformers
+
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    trained = transformers.CLIPTokenizer().backend_tokenizer
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=700, end_of_word_suffix="</w>", initial_alphabet=alphabet, show_progress=False
+    )
+    trained.train([str(ROOT / "data" / "demo_captions.csv")], trainer)
+    merges = [tuple(pair) for pair in json.loads(trained.to_str())["model"]["merges"]]
+    pieces = [*alphabet, *(f"{letter}</w>" for letter in alphabet), *map("".join, merges)]
+    pieces = [*dict.fromkeys(pieces), "<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {piece: at for at, piece in enumerate(pieces)}
+
+    shared = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
+    shared |= {"num_attention_heads": 2}
+    config = config or transformers.CLIPConfig(
+        text_config=shared | {"vocab_size": len(pieces), "max_position_embeddings": 24},
+        vision_config=shared | {"image_size": 32, "patch_size": 8},
+        projection_dim=20,
+    )
+    config.text_config.bos_token_id, config.text_config.eos_token_id = 0, 2  # as OpenAI's say
+    side = config.vision_config.image_size
+    transformers.CLIPProcessor(
+        transformers.CLIPImageProcessorPil(size={"shortest_edge": side}, crop_size=side),
+        transformers.CLIPTokenizer(vocab=vocabulary, merges=merges),
+    ).save_pretrained(folder)
+    torch.manual_seed(seed)
+    transformers.CLIPModel(config).save_pretrained(folder)
+    return folder
 
 
 def picture(seed, size=(96, 64)):

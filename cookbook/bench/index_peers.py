@@ -27,7 +27,7 @@ def plain_loop(reference: Reference, paths: list[Path], threads: int) -> None:
 
 def tuned_loop(reference: Reference, paths: list[Path], threads: int) -> None:
     """Our pipeline's tricks without int8: reduced decoding, and one photo a core."""
-    least = 2 * reference.processor.image_processor.size["width"]
+    least = 2 * reference.model.config.vision_config.image_size
 
     def embed(path: Path) -> None:
         torch.set_num_threads(1)

@@ -23,15 +23,18 @@ from cookbook.vectors.embeddings import Floats
 
 # Only the text tower is loaded, from a local folder, and the vectors are ready in one file.
 _SCRIPT = """
-import sys, numpy, torch
-from transformers import AutoTokenizer, SiglipTextModel
-checkpoint, vectors, length, sentence = sys.argv[1:]
-tokenizer, tower = AutoTokenizer.from_pretrained(checkpoint), SiglipTextModel.from_pretrained(checkpoint)
+import sys, numpy, torch, transformers
+kind, output, checkpoint, vectors, length, sentence = sys.argv[1:]
+tokenizer, tower = transformers.AutoTokenizer.from_pretrained(checkpoint), getattr(transformers, kind).from_pretrained(checkpoint)
 ids = tokenizer(sentence, padding="max_length", max_length=int(length), truncation=True, return_tensors="pt").input_ids
 with torch.inference_mode():
-    query = tower(ids).pooler_output[0].numpy()
+    query = tower(ids)[output][0].numpy()
 print(numpy.argsort(numpy.load(vectors) @ -query)[:10].tolist())
 """  # noqa: E501
+_TEXT_TOWERS = {
+    "siglip": ("SiglipTextModel", "pooler_output"),
+    "clip": ("CLIPTextModelWithProjection", "text_embeds"),
+}
 
 
 def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
@@ -44,7 +47,8 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
         _fill_library(scratch / "library", scratch / "photos", bundle, vectors)
         np.save(scratch / "vectors.npy", vectors)
         ours = [*python, "-m", "cookbook", "search", "--json", "--library", f"{scratch}/library"]
-        peer = [*python, "-c", _SCRIPT, str(Towers(snapshot).checkpoint.folder)]
+        checkpoint = Towers(snapshot).checkpoint
+        peer = [*python, "-c", _SCRIPT, *_TEXT_TOWERS[checkpoint.family], str(checkpoint.folder)]
         peer += [f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
         announce(f"Searching {count:,} photos")
         memory, peer_memory = (peak_memory([*words, sentences[0]]) for words in (ours, peer))

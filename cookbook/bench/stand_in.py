@@ -33,7 +33,7 @@ def stand_in_bundle(like: Bundle, folder: Path) -> Bundle:
         for side in SIDES:
             _write_tower(snapshot, side, draft)
         image, text = (tower_graph(snapshot, side, draft).open(1) for side in SIDES)
-        encoders = ImageEncoder(image, snapshot), TextEncoder(text, snapshot, draft / TOKENIZER)
+        encoders = ImageEncoder(image, snapshot), TextEncoder(text, snapshot, like.vocabulary)
         write_probes(draft / PROBES, snapshot.preprocessing, *encoders)
     return Bundle.open(folder)
 

@@ -8,11 +8,11 @@ from cookbook.core.isolation import isolated
 from cookbook.core.snapshot import SIDES, Side, Snapshot
 from cookbook.inspection.diagnosis import run_graph
 from cookbook.measure.agreement import measure_agreement
-from cookbook.models.siglip import load_tower
 from cookbook.models.torch_runner import TorchRunner
-from cookbook.recipes.cached_exports import RANDOM, cached_export, named_network
+from cookbook.models.two_towers import load_tower
+from cookbook.recipes.cached_exports import cached_export, has_two_towers, named_network
 from cookbook.recipes.retargeting import tower_on_runtime
-from cookbook.recipes.snapshots import is_photo_search, snapshot_for
+from cookbook.recipes.snapshots import snapshot_for
 from cookbook.recipes.targets import Target
 from cookbook.recipes.towers import Towers
 from cookbook.runtimes.graphs import Graph, network_graph, tower_graph, tower_inputs
@@ -22,12 +22,14 @@ from cookbook.samples.demo import check_sample
 Cells = dict[str, float | str]
 
 
-def parity_rows(model: str, size: int, photos: str = "") -> dict[str, Cells]:
+def parity_rows(
+    model: str, size: int, photos: str = "", **picture: Sequence[float]
+) -> dict[str, Cells]:
     """One row for a network, and two for photo search. A cell is the worst cosine of the sample."""
-    if not model.endswith(RANDOM) and is_photo_search(model):
+    if has_two_towers(model):
         snapshot = snapshot_for(model)
         return {f"{model}, {side}": _tower_row(snapshot, side, size, photos) for side in SIDES}
-    network = named_network(model)
+    network = named_network(model, **picture)
     samples = network.sample(size, photos)
 
     def graph_for(target: Target) -> Graph:

@@ -4,18 +4,23 @@ import csv
 import tempfile
 from pathlib import Path
 
-from cookbook.core.bundle import NetworkBundle
+import numpy as np
+
+from cookbook.core.bundle import NETWORK, NetworkBundle
+from cookbook.core.progress import warn
 from cookbook.inputs.captions import read_captions
 from cookbook.quantize.metrics import COSINE, recall_at_1
 from cookbook.recipes.budget_data import Split, split_data
+from cookbook.recipes.networks import like
 from cookbook.recipes.towers import Towers
+from cookbook.runtimes.parts import network_part
 from cookbook.runtimes.runner import Arrays
 from cookbook.samples.demo import (
     Sample,
     calibration_sample,
     check_sample,
+    demo_folder,
     demo_labels,
-    photo_folder,
 )
 
 _CALIBRATION = 8  # for static ranges. A transformer's tensors are many and large.
@@ -44,10 +49,25 @@ def search_split(towers: Towers, size: int, photos: str, captions: str) -> tuple
 
 def classifier_split(bundle: NetworkBundle, size: int, photos: str, *, labelled: bool) -> Split:
     """The demo's labels are ImageNet's classes, so they suit only a model that knows those."""
-    folder = photo_folder(photos)
-    if photos or not labelled:
+    if photos:
+        return split_data(bundle, Path(photos).expanduser(), None, None, size)
+    if not bundle.snapshot.preprocessing:
+        return _made_up_split(bundle, size)
+    folder = demo_folder()
+    if not labelled:
         return split_data(bundle, folder, None, None, size)
     with tempfile.TemporaryDirectory() as scratch:
         with (labels := Path(scratch, "labels.csv")).open("w", encoding="utf-8") as stream:
             csv.writer(stream).writerows([("file", "label"), *demo_labels().items()])
         return split_data(bundle, folder, labels, None, size)
+
+
+def _made_up_split(bundle: NetworkBundle, size: int) -> Split:
+    warn(
+        "This model brings no preprocessing, so its inputs are made up: noise like its examples. "
+        "That shows size and speed, and little of accuracy. Set mean and std, or set photos to a "
+        "folder of .npz inputs."
+    )
+    random, example = np.random.default_rng(0), network_part(bundle).probes[0]
+    tuning, held_out = ([like(example, random) for _ in range(n)] for n in (_CALIBRATION, size))
+    return Split({NETWORK: tuning}, {NETWORK: held_out}, COSINE)

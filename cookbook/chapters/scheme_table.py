@@ -82,7 +82,7 @@ class SchemeTable:
         return scheme.changed(ranges=known.ranges, calibration_digest=known.calibration_digest)
 
     def steady(self) -> dict[str, Row]:
-        """The rows as a snapshot records them: without what depends on the machine."""
+        """The rows without what depends on the machine."""
         return {
             name: {key: value for key, value in row.items() if key not in ("ms", "peak MB")}
             for name, row in self.rows.items()

@@ -27,7 +27,7 @@ class Evaluator:
         if (version := snapshot.query_version) not in self._vectors:
             towers = Towers(snapshot)
             runner = towers.runner("text")
-            encoder = TextEncoder(runner, snapshot, towers.checkpoint.tokenizer_file)
+            encoder = TextEncoder(runner, snapshot, towers.checkpoint.vocabulary)
             self._vectors[version] = encoder.embed_texts(self.data.captions, "Captions")
         return self._vectors[version]
 

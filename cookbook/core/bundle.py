@@ -67,6 +67,10 @@ class Bundle(_Folder[Snapshot]):
                 raise DamagedError(f"{TOKENIZER} is not the tokenizer that its snapshot names")
         return cls(folder, snapshot, digests)
 
+    @property
+    def vocabulary(self) -> bytes:
+        return (self.folder / TOKENIZER).read_bytes()
+
     def graph(self, side: Side) -> Path:
         return self.folder / tower_files(self.snapshot, side)[0]
 

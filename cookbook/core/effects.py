@@ -80,6 +80,7 @@ COSTS: dict[str, Cost] = {
     "tokenizer.length": Cost(_TEXT, "the tower pools at another position"),
     "tokenizer.padding": Cost(_TEXT, "the tower has no mask, so it reads the padding"),
     "tokenizer.pad_id": Cost(_TEXT, "the tower has no mask, so it reads the padding"),
+    "tokenizer.start_id": Cost(_TEXT, "sentences start with another token"),
     "tokenizer.end_id": Cost(_TEXT, "sentences end in another token"),
     **_tower("image_tower", _IMAGE),
     **_tower("text_tower", _TEXT),

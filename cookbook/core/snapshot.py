@@ -47,8 +47,9 @@ class Preprocessing(Section):
     orientation: Literal["upright"]
     color: Literal["srgb"]
     background: tuple[Byte, Byte, Byte]
-    resize: Literal["squash", "crop"]
-    shorter_side: Extent | None = None  # for "crop": the size from which the centre is cut
+    # An odd margin is halved as torchvision rounds it, or for "crop-floor" as transformers does.
+    resize: Literal["squash", "crop", "crop-floor"]
+    shorter_side: Extent | None = None  # for a crop: the size from which the centre is cut
     width: Extent
     height: Extent
     filter: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
@@ -58,7 +59,7 @@ class Preprocessing(Section):
 
     @model_validator(mode="after")
     def _a_crop_fits(self) -> Self:
-        if (self.resize == "crop") != (self.shorter_side is not None):
+        if (self.resize != "squash") != (self.shorter_side is not None):
             raise ValueError("'shorter_side' is required for crop, and must be null for squash")
         if self.shorter_side and self.shorter_side < max(self.width, self.height):
             raise ValueError("'shorter_side' must not be less than the width or the height")
@@ -66,13 +67,14 @@ class Preprocessing(Section):
 
 
 class Tokenization(Section):
-    kind: Literal["sentencepiece"]
+    kind: Literal["sentencepiece", "clip-bpe"]
     digest: Sha256
     lowercase: bool
     strip_punctuation: bool
     length: int = Field(ge=2, le=4096)
     padding: Literal["right"]
     pad_id: int = Field(ge=0)
+    start_id: int | None = Field(default=None, ge=0)
     end_id: int = Field(ge=0)
 
 

@@ -32,7 +32,7 @@ def load_snapshot(reference: str | Path) -> Snapshot:
     if isinstance(snapshot, NetworkSnapshot):
         raise InputError(
             f"{reference} is a single network, and this needs the two towers of photo search. "
-            "Name photo-search, or export a SigLIP checkpoint."
+            "Name photo-search, or export a SigLIP or CLIP checkpoint."
         )
     return snapshot
 

@@ -34,6 +34,7 @@ def ncnn_config(snapshot: NetworkSnapshot, graph: Graph, *, has_labels: bool) ->
         # ncnn computes (pixel - mean) * norm on values from 0 to 255.
         sections["input"] |= {
             "shorter_side": recipe.shorter_side or 0,
+            **({"crop_floor": True} if recipe.resize == "crop-floor" else {}),
             "filter": recipe.filter,
             "mean": ", ".join(f"{mean / recipe.rescale:.9g}" for mean in recipe.mean),
             "norm": ", ".join(f"{recipe.rescale / std:.9g}" for std in recipe.std),

@@ -1,6 +1,7 @@
 """The one way from a photo file to a model's input. Notebooks, builds and the indexer use it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,11 +174,14 @@ def fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:
             image, *(min(side, _LONGEST_STRIP * min(image.size)) for side in image.size)
         )
     width, height = (recipe.shorter_side * side // min(image.size) for side in image.size)
-    return _centre(image.resize((width, height), resample), *kept)
+    halved = math.floor if recipe.resize == "crop-floor" else round
+    return _centre(image.resize((width, height), resample), *kept, halved=halved)
 
 
-def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
-    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+def _centre(
+    image: Image.Image, width: int, height: int, *, halved: Callable[[float], int] = round
+) -> Image.Image:
+    left, top = halved((image.width - width) / 2), halved((image.height - height) / 2)
     return image.crop((left, top, left + width, top + height))
 
 

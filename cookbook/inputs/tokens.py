@@ -2,7 +2,6 @@
 
 import string
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import sentencepiece
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.snapshot import Tokenization
+from cookbook.inputs.clip_bpe import ClipPieces
 
 MAX_CHARACTERS = 100_000
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -18,14 +18,31 @@ _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 @dataclass(frozen=True)
 class Tokens:
     ids: NDArray[np.int64]  # (1, length)
-    kept: int  # tokens of the text, without the end mark and padding
+    kept: int  # tokens of the text, without the marks and the padding
     dropped: int  # tokens that did not fit
 
 
+class _SentencePieces:
+    def __init__(self, file: bytes) -> None:
+        self._model = sentencepiece.SentencePieceProcessor(model_proto=file)
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._model.encode(text))
+
+    def knows(self, letter: str) -> bool:
+        return not any(
+            self._model.is_byte(i) or self._model.is_unknown(i) for i in self.encode(letter)
+        )
+
+
 class Tokenizer:
-    def __init__(self, file: Path, recipe: Tokenization) -> None:
+    def __init__(self, vocabulary: bytes, recipe: Tokenization) -> None:
         self._recipe = recipe
-        self._pieces = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes())
+        self._pieces = (
+            ClipPieces(vocabulary, unknown_id=recipe.end_id)
+            if recipe.kind == "clip-bpe"
+            else _SentencePieces(vocabulary)
+        )
 
     def encode(self, text: str) -> Tokens:
         """Markup such as `</s>` is text like any other, never a control token."""
@@ -37,24 +54,22 @@ class Tokenizer:
             text = text.lower()
         if recipe.strip_punctuation:
             text = text.translate(_WITHOUT_PUNCTUATION)
-        pieces: list[int] = self._pieces.encode(" ".join(text.split()))
-        kept = pieces[: recipe.length - 1]
-        padding = [recipe.pad_id] * (recipe.length - 1 - len(kept))
+
+        pieces = self._pieces.encode(" ".join(text.split()))
+        start = [] if recipe.start_id is None else [recipe.start_id]
+        room = recipe.length - len(start) - 1
+        kept = pieces[:room]
+        padding = [recipe.pad_id] * (room - len(kept))
         return Tokens(
-            ids=np.array([[*kept, recipe.end_id, *padding]], np.int64),
+            ids=np.array([[*start, *kept, recipe.end_id, *padding]], np.int64),
             kept=len(kept),
             dropped=len(pieces) - len(kept),
         )
 
     def unknown_letters(self, text: str) -> str:
         """The letters that the vocabulary lacks. A model gets their bytes, or one unknown mark."""
-        pieces = self._pieces
-        letters = [letter for letter in dict.fromkeys(text.lower()) if letter.isalpha()]
-        return "".join(
-            letter
-            for letter, ids in zip(letters, pieces.encode(letters), strict=True)
-            if any(pieces.is_byte(id_) or pieces.is_unknown(id_) for id_ in ids)
-        )
+        letters = filter(str.isalpha, dict.fromkeys(text.lower()))
+        return "".join(letter for letter in letters if not self._pieces.knows(letter))
 
     @property
     def reads_chinese(self) -> bool:

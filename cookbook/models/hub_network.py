@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 import transformers
-from PIL import Image
 
 from cookbook.core.errors import InputError
-from cookbook.models.source import Source, image_source
+from cookbook.models.source import Source, image_source, picture_of
 
 _TOKENS = 64
 _SENTENCE = "A red house, with two windows, stands under the evening sun."
@@ -47,7 +46,7 @@ def from_transformers(reference: str, pretrained: bool) -> Source:
     two_towers = hasattr(config, "text_config") and hasattr(config, "vision_config")
     if model.main_input_name == "pixel_values" and not two_towers:
         processor = transformers.AutoImageProcessor.from_pretrained(reference)
-        source = image_source(ByName(model, ("pixel_values",)), labels, **_picture(processor))
+        source = image_source(ByName(model, ("pixel_values",)), labels, **picture_of(processor))
         return replace(source, input_names=("pixel_values",))
     if model.main_input_name == "input_ids" and not (two_towers or config.is_encoder_decoder):
         tokenizer = transformers.AutoTokenizer.from_pretrained(reference)
@@ -63,23 +62,3 @@ def from_transformers(reference: str, pretrained: bool) -> Source:
         f"{reference} does not take one picture or one text, so its inputs cannot be guessed. "
         "Write a function that returns the module and examples, and name it as file.py:function."
     )
-
-
-def _picture(processor: Any) -> dict[str, Any]:
-    size = dict(processor.size)
-    shorter_side, kept = size.get("shortest_edge"), size
-    if getattr(processor, "do_center_crop", False):
-        kept, shorter_side = dict(processor.crop_size), shorter_side or size["height"]
-    elif shorter_side:  # a square, cut from a larger one if it gives a share
-        kept = {"height": shorter_side, "width": shorter_side}
-        shorter_side = int(shorter_side / (getattr(processor, "crop_pct", None) or 1))
-    normalises = processor.do_normalize
-    return {
-        "width": kept["width"],
-        "height": kept["height"],
-        "shorter_side": shorter_side,
-        "filter": Image.Resampling(int(processor.resample)).name.lower(),
-        "rescale": processor.rescale_factor if processor.do_rescale else 1,
-        "mean": processor.image_mean if normalises else (0, 0, 0),
-        "std": processor.image_std if normalises else (1, 1, 1),
-    }

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from cookbook.core.progress import track
 from cookbook.models.checkpoint import Checkpoint
-from cookbook.models.siglip import load_model, load_processor
+from cookbook.models.two_towers import load_model, load_processor
 from cookbook.vectors.embeddings import Embeddings, Floats
 
 Item = TypeVar("Item")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from PIL import Image
 
 from cookbook.core.network_snapshot import Network
 from cookbook.core.snapshot import Preprocessing
@@ -33,6 +34,28 @@ def preprocessing(**given: Any) -> Preprocessing:
     viewer = {"decode": "full", "orientation": "upright", "color": "srgb", "background": (255,) * 3}
     resize = "crop" if given.get("shorter_side") else "squash"
     return Preprocessing.model_validate({**viewer, "rescale": 1 / 255, "resize": resize, **given})
+
+
+def picture_of(processor: Any) -> dict[str, Any]:
+    """What one of transformers' image processors does."""
+    size = dict(processor.size)
+    shorter_side, kept = size.get("shortest_edge"), size
+    if getattr(processor, "do_center_crop", False):
+        kept, shorter_side = dict(processor.crop_size), shorter_side or size["height"]
+    elif shorter_side:  # a square, cut from a larger one if it gives a share
+        kept = {"height": shorter_side, "width": shorter_side}
+        shorter_side = int(shorter_side / (getattr(processor, "crop_pct", None) or 1))
+    normalises = processor.do_normalize
+    return {
+        "width": kept["width"],
+        "height": kept["height"],
+        "resize": "crop-floor" if shorter_side else "squash",
+        "shorter_side": shorter_side,
+        "filter": Image.Resampling(int(processor.resample)).name.lower(),
+        "rescale": processor.rescale_factor if processor.do_rescale else 1,
+        "mean": processor.image_mean if normalises else (0, 0, 0),
+        "std": processor.image_std if normalises else (1, 1, 1),
+    }
 
 
 def describe_network(source: str, module: torch.nn.Module, random_seed: int | None) -> Network:

@@ -13,8 +13,9 @@ from cookbook.core.errors import InputError, did_you_mean, first_sentence, needs
 from cookbook.core.locations import similar_path
 from cookbook.core.text import read_text
 from cookbook.core.user_code import is_function, load_function
+from cookbook.models.checkpoint import FAMILIES, fetch_checkpoint
 from cookbook.models.features import PREFIX, without_classifier
-from cookbook.models.source import Source, image_source
+from cookbook.models.source import Source, image_source, picture_of
 
 FORMS = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
 
@@ -32,7 +33,11 @@ def load_source(reference: str, *, pretrained: bool, seed: int) -> Source:
             source = _from_torchvision(name, pretrained)
         elif family == "timm":
             source = _from_timm(name, pretrained)
-        elif "pretrained_cfg" in read_config(reference):
+        elif (config := read_config(reference)).get("model_type") in FAMILIES:
+            if not pretrained:
+                raise InputError(f"{reference} has two towers, which take no random weights.")
+            source = _from_image_tower(reference)
+        elif "pretrained_cfg" in config:
             where = "local-dir" if Path(reference).expanduser().is_dir() else "hf-hub"
             source = _from_timm(f"{where}:{Path(reference).expanduser()}", pretrained)
         else:
@@ -73,6 +78,15 @@ def _from_function(reference: str) -> Source:
         f"{reference} must return a module and a tuple of example tensors, as in: "
         "return model, (torch.zeros(1, 3, 224, 224),)"
     )
+
+
+def _from_image_tower(reference: str) -> Source:
+    """Where one network is wanted of a checkpoint that has two."""
+    from cookbook.models.two_towers import load_processor, load_tower
+
+    checkpoint = fetch_checkpoint(reference)
+    picture = picture_of(load_processor(checkpoint).image_processor)
+    return image_source(load_tower(checkpoint, "image"), (), **picture)
 
 
 def _from_torchvision(name: str, pretrained: bool) -> Source:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from cookbook.core.bundle import NETWORK, TOKENIZER, AnyBundle, Bundle
+from cookbook.core.bundle import NETWORK, AnyBundle, Bundle
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, did_you_mean
 from cookbook.core.text import counted
@@ -68,7 +68,7 @@ def split_data(
         if known and known.photos[at] in places
     ]
     if isinstance(bundle, Bundle):
-        tokenizer = Tokenizer(bundle.folder / TOKENIZER, bundle.snapshot.tokenizer)
+        tokenizer = Tokenizer(bundle.vocabulary, bundle.snapshot.tokenizer)
         demo = demo_captions().captions
         sentences = [text for text, _ in asked] or demo[:-CALIBRATION_ROWS][: len(files)]
         for side, texts in ((calibration, demo[-len(tuning) :]), (held_out, sentences)):

@@ -28,10 +28,10 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
     check_replaceable(out)
     snapshot = with_versions(resolve_plans(snapshot))
     towers = Towers(snapshot)
-    tokenizer = towers.checkpoint.tokenizer_file
+    vocabulary = towers.checkpoint.vocabulary
     graphs = {side: towers.graph(side) for side in SIDES}
     with writing_bundle(out, snapshot) as draft:
-        shutil.copyfile(tokenizer, draft / TOKENIZER)
+        (draft / TOKENIZER).write_bytes(vocabulary)
         shutil.copyfile(gazetteer_file(), draft / GAZETTEER)
         for side, graph in graphs.items():
             for name in tower_files(snapshot, side):
@@ -40,7 +40,7 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
             draft / PROBES,
             snapshot.preprocessing,
             ImageEncoder(towers.runner("image"), snapshot),
-            TextEncoder(towers.runner("text"), snapshot, tokenizer),
+            TextEncoder(towers.runner("text"), snapshot, vocabulary),
         )
     return Bundle.open(out)
 

@@ -1,7 +1,7 @@
 """Exports that notebooks, benchmarks and tests share."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -21,14 +21,22 @@ from cookbook.recipes.towers import converter_versions
 RANDOM = " (random)"  # after a model's name, in a notebook's parameter
 
 
-def named_network(model: str) -> Prepared:
-    loading = Loading(random_weights=model.endswith(RANDOM))
+def has_two_towers(model: str) -> bool:
+    return not model.endswith(RANDOM) and is_photo_search(model)
+
+
+def named_network(model: str, mean: Sequence[float] = (), std: Sequence[float] = ()) -> Prepared:
+    """A notebook's `model` as one network. Of two towers, that is the image's."""
+    if has_two_towers(model):
+        model = snapshot_for(model).model.source
+    picture = {name: given for name, given in (("mean", mean), ("std", std)) if given}
+    loading = Loading(random_weights=model.endswith(RANDOM), picture=picture)
     return prepare(model.removesuffix(RANDOM), loading, fresh_log(model))
 
 
 def exporter(model: str) -> Callable[[Target], AnyBundle]:
     """For photo search and single networks alike. The model is loaded once."""
-    if model.endswith(RANDOM) or not is_photo_search(model):
+    if not has_two_towers(model):
         return partial(cached_export, named_network(model))
     return lambda target: cached_bundle(on_runtime(snapshot_for(model), target.attempts()))
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
+from cookbook.core.digests import contents_digest
 from cookbook.core.errors import InputError
 from cookbook.core.network_snapshot import Network, NetworkSnapshot, Tensor
 from cookbook.core.quiet import quietly
@@ -73,6 +74,12 @@ class Prepared:
         paths, name = check_sample(size, recipe, photos).photos, self.inputs[0].name
         tensors = (to_tensor(load_photo(path, recipe).pixels, recipe) for path in paths)
         return [{**self.probes[0], name: tensor} for tensor in tensors]
+
+    def digests(self, size: int, photos: str = "") -> dict[str, str]:
+        """Of that sample."""
+        if self.preprocessing:
+            return check_sample(size, self.preprocessing, photos).digests()
+        return {"examples": contents_digest(array.tobytes() for array in self.probes[0].values())}
 
     def run(self, samples: list[Arrays]) -> list[Arrays]:
         specs = {t.name: TensorSpec(t.shape, np.dtype(t.dtype)) for t in self.inputs}
@@ -138,15 +145,18 @@ def _with_picture(source: Source, flags: dict[str, Any]) -> Source:
         if known := source.preprocessing:
             if "width" in given and known.shorter_side:  # the crop keeps its share
                 given.setdefault("shorter_side", known.shorter_side * given["width"] // known.width)
-            recipe = known.changed(
-                **given | ({"resize": "crop"} if given.get("shorter_side") else {})
-            )
+            if given.get("shorter_side") and not known.shorter_side:
+                given.setdefault("resize", "crop")
+            recipe = known.changed(**given)
         elif "mean" in given and "std" in given:
             recipe = preprocessing(
                 **{"height": shape[2], "width": shape[3], "filter": "bilinear"} | given
             )
         else:
-            raise InputError("This model brings no preprocessing, so give both --mean and --std.")
+            raise InputError(
+                "This model brings no preprocessing, so give both --mean and --std, which in a "
+                "notebook are parameters."
+            )
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or "preprocessing"
@@ -176,21 +186,27 @@ def _plain(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)
 
 
+def like(example: Arrays, random: np.random.Generator, offset: float = 0.0) -> Arrays:
+    """Noise of the example's mean and spread. Integers, which may be indices, are shuffled."""
+    varied = {}
+    for name, values in example.items():
+        if values.dtype.kind == "f":
+            spread = float(values.std()) or 1.0
+            noise = spread * (random.standard_normal(values.shape) + offset)
+            varied[name] = np.asarray(values.mean() + noise, np.float32)
+        else:
+            varied[name] = random.permutation(values.ravel()).reshape(values.shape)
+    return varied
+
+
 def _varied(example: Arrays, runner: TorchRunner, outputs: Arrays) -> list[Arrays]:
     """Other inputs of the same kind. An export that recorded one branch, or a constant, fails them.
 
-    Integers are only shuffled, as they may be indices. What torch itself cannot take is left out.
+    What torch itself cannot take is left out.
     """
     random, found = np.random.default_rng(0), []
     for offset in (0.0, 1.0, -1.0):
-        varied = {}
-        for name, values in example.items():
-            if values.dtype.kind == "f":
-                spread = float(values.std()) or 1.0
-                noise = spread * (random.standard_normal(values.shape) + offset)
-                varied[name] = np.asarray(values.mean() + noise, np.float32)
-            else:
-                varied[name] = random.permutation(values.ravel()).reshape(values.shape)
+        varied = like(example, random, offset)
         with suppress(Exception):
             results = runner.run(varied)
             same_shapes = [a.shape for a in results.values()] == [a.shape for a in outputs.values()]

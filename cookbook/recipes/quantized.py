@@ -10,7 +10,6 @@ from cookbook.core.bundle import (
     NCNN_CONFIG,
     NETWORK,
     PROBES,
-    TOKENIZER,
     AnyBundle,
     Bundle,
     NetworkBundle,
@@ -70,7 +69,7 @@ def write_quantized(
         else:
             search = bundle.snapshot.changed(**towers)
             image = ImageEncoder(written["image"].open(1), search)
-            text = TextEncoder(written["text"].open(1), search, draft / TOKENIZER)
+            text = TextEncoder(written["text"].open(1), search, bundle.vocabulary)
             write_probes(draft / PROBES, search.preprocessing, image, text)
     return open_any_bundle(out)
 

@@ -17,6 +17,7 @@ from cookbook.core.versions import with_versions
 
 def is_photo_search(model: str) -> bool:
     """Whether MODEL has the two towers that `snapshot_for` describes, or is a single network."""
+    from cookbook.models.checkpoint import FAMILIES
     from cookbook.models.zoo import read_config
 
     if is_function(model) or model.startswith(("timm:", "torchvision:", "features:")):
@@ -24,7 +25,7 @@ def is_photo_search(model: str) -> bool:
     return (
         _shipped_for(model) is not None
         or _is_snapshot(model)
-        or read_config(model).get("model_type") == "siglip"
+        or read_config(model).get("model_type") in FAMILIES
     )
 
 
@@ -51,7 +52,7 @@ def snapshot_for(model: str) -> Snapshot:
         return load_snapshot(model)
 
     from cookbook.models.checkpoint import fetch_checkpoint
-    from cookbook.models.siglip import describe_checkpoint
+    from cookbook.models.describing import describe_checkpoint
 
     return describe_checkpoint(fetch_checkpoint(model))
 

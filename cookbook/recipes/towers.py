@@ -47,11 +47,17 @@ class Towers:
         """The checkpoint, once its files have proved to be the ones that the snapshot names."""
         model = self.snapshot.model
         checkpoint = fetch_checkpoint(model.source, model.revision)
-        for file, key, recorded in (
-            (checkpoint.weights_file, "model.weights_digest", model.weights_digest),
-            (checkpoint.tokenizer_file, "tokenizer.digest", self.snapshot.tokenizer.digest),
+        weights, words = checkpoint.weights_file, checkpoint.tokenizer_file
+        for file, found, key, recorded in (
+            (weights, file_digest(weights), "model.weights_digest", model.weights_digest),
+            (
+                words,
+                checkpoint.vocabulary_digest,
+                "tokenizer.digest",
+                self.snapshot.tokenizer.digest,
+            ),
         ):
-            if (found := file_digest(file)) != recorded:
+            if found != recorded:
                 raise InputError(
                     f"{file} is not the file that the snapshot records. Delete it to download "
                     f"it again or, if the change is meant, set {key} to {found}."
@@ -60,7 +66,7 @@ class Towers:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.checkpoint.tokenizer_file, self.snapshot.tokenizer)
+        return Tokenizer(self.checkpoint.vocabulary, self.snapshot.tokenizer)
 
     def tensors(self, side: Side, sample: Sample) -> list[NDArray[Any]]:
         """A sample as the tower's inputs."""
@@ -113,7 +119,8 @@ class Towers:
         announce(f"Exporting the {side} tower to {graph.label}")
         # torch takes seconds to import, and a cached graph needs none of it.
         from cookbook.export.converting import convert
-        from cookbook.models.siglip import describe_model, load_tower
+        from cookbook.models.describing import describe_model
+        from cookbook.models.two_towers import load_tower
 
         found = describe_model(checkpoint)
         for key in ("architecture", "dimension"):
@@ -140,6 +147,12 @@ def _check_shapes(snapshot: Snapshot) -> None:
     picture, tokens = snapshot.preprocessing, snapshot.tokenizer
     size = architecture.get("image.image_size", picture.width)
     patch = int(architecture.get("image.patch_size", 1))
+    is_resized = (picture.width, picture.height) != (size, size)
+    if architecture.get("family") == "clip" and (is_resized or snapshot.image_tower.merges):
+        raise InputError(
+            f"Only SigLIP takes another input size or merges tokens. Set preprocessing.width and "
+            f"height to {size}, and image_tower.merges to null."
+        )
     if picture.width != picture.height or (picture.width != size and picture.width % patch):
         raise InputError(
             f"This model needs preprocessing.width and height of {size}, or both of another "
@@ -156,5 +169,7 @@ def _check_shapes(snapshot: Snapshot) -> None:
     if tokens.length > positions:
         raise InputError(f"This model reads {positions} tokens at most. Lower tokenizer.length.")
     vocabulary = architecture.get("text.vocab_size")
-    if vocabulary and max(tokens.pad_id, tokens.end_id) >= int(vocabulary):
-        raise InputError(f"Set tokenizer.pad_id and end_id below the model's {vocabulary} tokens.")
+    if vocabulary and max(tokens.pad_id, tokens.start_id or 0, tokens.end_id) >= int(vocabulary):
+        raise InputError(
+            f"Set tokenizer.pad_id, start_id and end_id below the model's {vocabulary} tokens."
+        )

@@ -56,9 +56,9 @@ class ImageEncoder(_Encoder):
 
 
 class TextEncoder(_Encoder):
-    def __init__(self, runner: Runner, snapshot: Snapshot, tokenizer_file: Path) -> None:
+    def __init__(self, runner: Runner, snapshot: Snapshot, vocabulary: bytes) -> None:
         super().__init__(runner, snapshot)
-        self.tokenizer = Tokenizer(tokenizer_file, snapshot.tokenizer)
+        self.tokenizer = Tokenizer(vocabulary, snapshot.tokenizer)
 
     def embed_text(self, text: str) -> Floats:
         return self._run(self.tokenizer.encode(text).ids)

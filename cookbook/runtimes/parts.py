@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cookbook.core.bundle import NETWORK, PROBES, TOKENIZER, AnyBundle, Bundle, NetworkBundle
+from cookbook.core.bundle import NETWORK, PROBES, AnyBundle, Bundle, NetworkBundle
 from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
@@ -58,7 +58,7 @@ def write_network_probes(file: Path, probes: list[Arrays], expected: list[Arrays
 
 def _towers(bundle: Bundle) -> dict[str, Part]:
     snapshot, recipe = bundle.snapshot, bundle.snapshot.preprocessing
-    tokenizer = Tokenizer(bundle.folder / TOKENIZER, snapshot.tokenizer)
+    tokenizer = Tokenizer(bundle.vocabulary, snapshot.tokenizer)
     with np.load(bundle.folder / PROBES) as stored:
         return {
             "image": Part(

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cookbook.core.bundle import TOKENIZER
 from cookbook.core.snapshot import SIDES
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
@@ -16,7 +15,7 @@ from cookbook.inputs.photos import decode_photo, load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.measure.parity import measure_parity
 from cookbook.models.checkpoint import fetch_checkpoint
-from cookbook.models.siglip import describe_checkpoint
+from cookbook.models.describing import describe_checkpoint
 from cookbook.recipes.build import build_bundle, cached_bundle
 from cookbook.recipes.evaluation import evaluate_bundle
 from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
@@ -28,7 +27,7 @@ MULTILINGUAL = "photo-search-multilingual"
 
 @pytest.fixture(scope="module")
 def assert_same_tokens(default_bundle, reference):
-    ours = Tokenizer(default_bundle.folder / TOKENIZER, default_bundle.snapshot.tokenizer)
+    ours = Tokenizer(default_bundle.vocabulary, default_bundle.snapshot.tokenizer)
 
     def check(text):
         assert ours.encode(text).ids.tolist() == reference.token_ids([text]).tolist(), text

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cookbook.core.errors import InputError
 from cookbook.models.merging import choose_groups, merge
-from cookbook.models.siglip import load_tower
+from cookbook.models.two_towers import load_tower
 from cookbook.recipes.build import build_bundle
 from cookbook.recipes.planning import without_plans
 from cookbook.recipes.towers import Towers

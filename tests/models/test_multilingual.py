@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from cookbook.core.bundle import TOKENIZER
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.tokens import Tokenizer
@@ -25,7 +24,7 @@ def bundle():
 
 
 def test_tokens_equal_the_tokenizers(bundle):
-    ours = Tokenizer(bundle.folder / TOKENIZER, bundle.snapshot.tokenizer)
+    ours = Tokenizer(bundle.vocabulary, bundle.snapshot.tokenizer)
     reference = Reference(Towers(bundle.snapshot).checkpoint, bundle.snapshot.space_id)
     odd = ["A Red CAR!", "naïve café", "🐕 𠮷", "word " * 500]
     for text in (*demo_captions().captions, *demo_captions(chinese=True).captions, *odd):
