@@ -15,7 +15,7 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 	$(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
 	$(if $(VULKAN_FOUND),,vulkan) $(if $(shell command -v cmake),,native))
 
-.PHONY: demo test lab bench lint env lock
+.PHONY: demo test lab book bench lint env lock
 
 demo: env
 	@$(BIN)/cookbook run 01_export 04_quantization 05_search -p every_scheme false -p classifier "" \
@@ -29,14 +29,20 @@ endif
 		$(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
 
 lab: env
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks $$([ "$$(id -u)" != 0 ] || echo --allow-root)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks \
+		--LabApp.news_url=None --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate \
+		$$([ "$$(id -u)" != 0 ] || echo --allow-root)
+
+book: env
+	@$(BIN)/python -m tools.book $(if $(SMALL),--small)
 
 bench: env
-	$(BIN)/cookbook bench
+	@$(BIN)/python -m tools.figures $(ONLY) $(if $(UPDATE),--update)
 
 lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python -m tools.lint_notebooks
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

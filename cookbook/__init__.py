@@ -2,6 +2,7 @@
 
 import os
 
+__all__ = ["__version__"]
 __version__ = "0.1.0"
 
 # Both libraries read these once, on import, and report home without them.

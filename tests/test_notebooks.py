@@ -1,11 +1,12 @@
 import nbformat
 import pytest
 
+from cookbook.core.bundle import NetworkBundle
 from cookbook.core.locations import shipped
 from cookbook.core.snapshot_file import load_any_snapshot, load_snapshot
 from cookbook.running.notebooks import find_notebooks
 
-from helpers import picture
+from helpers import NETWORKS, picture
 
 each_notebook = pytest.mark.parametrize(
     "notebook",
@@ -14,19 +15,6 @@ each_notebook = pytest.mark.parametrize(
         for found in find_notebooks([])
     ],
 )
-
-
-@each_notebook
-def test_shape(notebook):
-    document = nbformat.read(notebook.path, as_version=4)
-    nbformat.validate(document)
-    title, parameters, *_, limits = document.cells
-    assert title.source.startswith("# ") and title.source.splitlines()[0].endswith("?")
-    assert parameters.metadata.tags == ["parameters"]
-    assert limits.source.startswith("## Limits")
-    assert {"model", "photos", "out"} <= set(notebook.defaults)
-    assert notebook.small and set(notebook.small) <= set(notebook.defaults)
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in document.cells)
 
 
 @pytest.mark.siglip
@@ -94,3 +82,13 @@ def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, other_bundle, 
         o.get("data", {}).get("text/html", "") for c in cells for o in c.get("outputs", ())
     )
     assert "&lt;script&gt;" in html and "<script>" not in html
+
+
+def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
+    options = ["--small", "--out", tmp_path, "-p", "model", f"{NETWORKS}:two_sensors"]
+    cli("run", "01", "04", *options)
+    assert "its inputs are made up" in cli.err
+    exported = load_any_snapshot(tmp_path / "01_export.json")
+    assert exported.results["parity"]["model"]["cosine_min"] > 0.9999
+    quantized = NetworkBundle.open(tmp_path / "int8").snapshot
+    assert (quantized.space_id, quantized.graph.precision) == (exported.space_id, "int8")

@@ -1,10 +1,15 @@
 """The project's own files agree with each other."""
 
+import json
 import re
+import sys
+import tomllib
+from importlib import import_module
 
 import pytest
 
 from cookbook.cli import _VERBS
+from cookbook.running.notebooks import find_notebooks
 
 from helpers import COOKBOOK, ROOT, run
 
@@ -22,17 +27,12 @@ def test_conda_and_pip_pin_the_same_versions():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target).read_text()
+        text = (page.parent / target).read_text(errors="replace")
         headings = [
             re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
             for title in re.findall(r"^#+ (.+)", text, re.M)
         ]
         assert not anchor or anchor in headings
-
-
-def test_the_python_example_runs():
-    (example,) = re.findall(r"```python\n(.+?)```", (ROOT / "docs/python.md").read_text(), re.S)
-    run([COOKBOOK[0], "-c", example])
 
 
 @pytest.mark.parametrize("verb", _VERBS)
@@ -53,3 +53,43 @@ def test_make_demo_passes_its_arguments_as_typed(tmp_path):
     words = run([*make, f"PHOTOS={photos}", f"QUERY={query}"], cwd=ROOT).stdout.splitlines()
     assert words[-6:] == ["-p", "photos", photos, "-p", "query", query]
     assert run(make, cwd=ROOT).stdout.splitlines() == words[:-6]
+
+
+def test_the_readme_lists_every_chapter_and_page():
+    readme = (ROOT / "README.md").read_text()
+    for notebook in (ROOT / "notebooks").glob("*.ipynb"):
+        question = json.loads(notebook.read_bytes())["cells"][0]["source"][0].strip("# \n")
+        assert f"(notebooks/{notebook.name}) | {question} |" in readme
+    assert all(f"](docs/{page.name}) |" in readme for page in PAGES[1:])
+
+
+def test_the_manual_has_every_parameter():
+    rows = re.findall(r"^\| (`.+?) \|", (ROOT / "docs/notebooks.md").read_text(), re.M)
+    declared = {name for notebook in find_notebooks([]) for name in notebook.defaults}
+    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == declared - {"out"}
+
+
+def test_the_public_names_are_those_that_are_listed():
+    rows = re.findall(
+        r"^\| `(cookbook[\w.]*)` \| (.+) \|$", (ROOT / "docs/python.md").read_text(), re.M
+    )
+    listed = {module: re.findall(r"`(\w+)`", names) for module, names in rows}
+    files = (file for file in (ROOT / "cookbook").rglob("*.py") if "__all__" in file.read_text())
+    modules = [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files]
+    modules = [module.removesuffix(".__init__") for module in modules]
+    assert {module: import_module(module).__all__ for module in modules} == listed
+
+
+def test_the_architecture_has_each_folder_in_the_order_of_its_imports():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert re.findall(r"^\| `([a-z]+)` \|", page, re.M) == layers[::-1]
+
+
+def test_pre_commit_runs_what_make_lint_does():
+    config = ROOT / ".pre-commit-config.yaml"
+    run([sys.executable, "-m", "pre_commit", "validate-config", config])
+    hooks = re.findall(r"entry: \.venv/bin/(.+?)(?: --|$)", config.read_text(), re.M)
+    recipe = run(["make", "--dry-run", "--old-file=env", "lint"], cwd=ROOT).stdout
+    assert sorted(hooks) == sorted(re.findall(r"^\.venv/bin/(.+?)(?: --| \.|$)", recipe, re.M))

@@ -86,7 +86,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     outcome = 0
     try:
-        outcome = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        verb, arguments = _parsed(list(sys.argv[1:] if argv is None else argv))
+        outcome = verb.run(arguments) or 0
         sys.stdout.flush()
     except InputError as error:
         complain(error)
@@ -108,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return outcome
 
 
-def _dispatch(words: list[str]) -> int:
+def _parsed(words: list[str]) -> tuple[Verb, argparse.Namespace]:
     parser = argparse.ArgumentParser(
         prog="cookbook",
         description="Put a PyTorch model on a device, and search your photos with it offline.",
@@ -126,4 +127,4 @@ def _dispatch(words: list[str]) -> int:
     name, *rest = words
     if name not in _VERBS:
         raise InputError(f"There is no verb '{name}'.{did_you_mean(name, _VERBS)} See --help.")
-    return _VERBS[name].run(verbs.choices[name].parse_intermixed_args(rest)) or 0
+    return _VERBS[name], verbs.choices[name].parse_intermixed_args(rest)

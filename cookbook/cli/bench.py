@@ -1,13 +1,11 @@
 import argparse
-from collections.abc import Callable, Sequence
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from cookbook.cli.bench_runtimes import print_runtimes
 from cookbook.cli.options import amount, positive, user_path
 from cookbook.cli.output import say, say_json, say_table
-from cookbook.core.errors import InputError, did_you_mean, needs_extra
+from cookbook.core.errors import InputError, did_you_mean
 
 HELP = "Time indexing, search, the runtimes and our kernels beside their peers, in one run."
 _USUAL = ("index", "tower", "query", "search", "runtimes", "hardswish")
@@ -57,20 +55,26 @@ def run(arguments: argparse.Namespace) -> int:
     if name != "runtimes" and (arguments.models or arguments.max_mb or arguments.max_ms):
         raise InputError("Models and budgets belong to: cookbook bench runtimes MODEL")
 
+    from cookbook.bench.catalogue import Request, run_benchmarks
     from cookbook.bench.machine import describe_machine
+    from cookbook.inputs.captions import read_captions
+    from cookbook.library.walk import require_photos
 
-    rows = _with_bundle([name] if name else _USUAL, arguments)
-    if name == "hardswish" or (not name and find_spec("tflite_micro")):  # it is for x86-64 Linux
-        with needs_extra("micro", "Timing HardSwish"):
-            from cookbook.bench.hardswish import bench_hardswish
-
-            rows += bench_hardswish(small=arguments.small)
-    if name == "distances":
-        with needs_extra("bench,convert", "Timing distances"):
-            from cookbook.bench.distances import bench_kernel, bench_routes
-
-            rows += bench_kernel(small=arguments.small) + bench_routes(small=arguments.small)
-    timed, extras = _runtimes(arguments) if name in (None, "runtimes") else ([], {})
+    if arguments.photos:
+        require_photos(arguments.photos)
+    request = Request(
+        arguments.bundle,
+        arguments.photos,
+        read_captions(arguments.captions) if arguments.captions else None,
+        arguments.skip or 0,
+        arguments.threads,
+        arguments.small,
+    )
+    # tflite-micro is for x86-64 Linux, so elsewhere it runs only when named.
+    usual = [each for each in _USUAL if each != "hardswish" or find_spec("tflite_micro")]
+    names = [name] if name else usual
+    rows = run_benchmarks([each for each in names if each != "runtimes"], request)
+    timed, extras = _runtimes(arguments) if "runtimes" in names else ([], {})
     if arguments.json:
         say_json({"machine": describe_machine(), "rows": [*rows, *timed], **extras})
     else:
@@ -81,33 +85,6 @@ def run(arguments: argparse.Namespace) -> int:
             print_runtimes(timed, extras)
     choices = extras.get("recommended", [])
     return int(bool(extras) and not (choices and all(choice["fits"] for choice in choices)))
-
-
-def _with_bundle(names: Sequence[str], arguments: argparse.Namespace) -> list[dict[str, Any]]:
-    from cookbook.inputs.captions import read_captions
-    from cookbook.library.walk import require_photos
-    from cookbook.recipes.bundles import resolve_bundle
-    from cookbook.samples.demo import demo_captions
-
-    if arguments.photos:
-        require_photos(arguments.photos)
-    captioned = read_captions(arguments.captions) if arguments.captions else None
-    further: dict[str, Callable[[], tuple[object, ...]]] = {
-        "index": lambda: (arguments.photos, arguments.threads),
-        "tower": lambda: (arguments.threads,),
-        "query": tuple,
-        "search": tuple,
-        "recall": lambda: (captioned, arguments.skip or 0),
-        "library": lambda: (arguments.threads,),
-        "gallery": lambda: (captioned or demo_captions(),),
-    }
-    rows: list[dict[str, Any]] = []
-    for name in filter(further.__contains__, names):
-        with needs_extra("bench", "Benchmarking"):
-            bench = getattr(import_module(f"cookbook.bench.{name}"), f"bench_{name}")
-            bundle = resolve_bundle(arguments.bundle)
-            rows += bench(bundle, *further[name](), small=arguments.small)
-    return rows
 
 
 def _runtimes(arguments: argparse.Namespace) -> tuple[list[dict[str, Any]], dict[str, Any]]:

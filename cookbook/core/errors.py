@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+__all__ = ["CheckError", "InputError"]
+
 
 class InputError(ValueError):
     """Something that the user can fix. The message names the cause and the fix."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cookbook.inspection.layers import Step
 from cookbook.runtimes.graphs import Graph
 from cookbook.runtimes.runner import Arrays
-from cookbook.runtimes.tflite_runtime import TfliteRunner, tflite
+from cookbook.runtimes.tflite_runtime import TfliteRunner, tflite  # type: ignore[attr-defined]
 
 
 def open_unfused(graph: Graph) -> TfliteRunner:

@@ -23,8 +23,6 @@ except ModuleNotFoundError as missing:
         ) from missing
     from tflite_runtime import interpreter as tflite
 
-__all__ = ["TfliteRunner", "tflite"]
-
 
 class TfliteRunner:
     """The signature's inputs are args_0, args_1 and so on, and its outputs output_0."""

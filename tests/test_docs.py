@@ -1,0 +1,143 @@
+"""The commands in the README and the manual, run in each page's order on a reader's small files."""
+
+import re
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from cookbook.cli import _parsed, main
+from cookbook.core.snapshot_file import save_snapshot
+from cookbook.inputs.video import write_video
+
+from helpers import ROOT, picture, run, write_photos
+
+PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+_NEED = {
+    "ncnn": [pytest.mark.vulkan],
+    "README": [pytest.mark.siglip],
+    "notebooks": [pytest.mark.siglip],
+}
+_FIND_DIFFERENCES = ("diff", "drift", "verify", "monitor")  # for them, 1 is an answer
+
+
+def commands_in(page):
+    text = page.read_text()
+    blocks = re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S) + re.findall(
+        r"^    (\S.*)", text, re.M
+    )
+    lines = (re.search(r"(?:^|\| )cookbook (.+)", line) for b in blocks for line in b.splitlines())
+    return [shlex.split(line[1], comments=True) for line in lines if line]
+
+
+def needs_another_machine(words):
+    """tests/library and tests/video run these on loopback."""
+    return bool({"--scheduler", "--broker", "-"} & set(words))
+
+
+def code_in(name):
+    (code,) = re.findall(r"```python\n(.+?)```", PAGES[name].read_text(), re.S)
+    return code
+
+
+def test_the_python_example_runs():
+    run([sys.executable, "-c", code_in("python")])
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if name != "commands"])
+def test_every_command_parses(name):
+    for words in commands_in(PAGES[name]):
+        _parsed(words)
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch, tiny_snapshot, tiny_bundle, other_bundle, tiny_clip):
+    """A home with the files that the pages speak of."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COOKBOOK_LIBRARY", str(tmp_path / ".local/share/edge-cookbook/library"))
+    write_photos(tmp_path / "Pictures", 8)[0].rename("Pictures/dog.jpg")
+    shutil.copytree("Pictures", "photos")
+    shutil.copytree(tiny_clip, "my-clip")
+    for name, bundle in {"old-bundle": tiny_bundle, "new-bundle": other_bundle}.items():
+        bundle.copy_to(tmp_path / name)
+    for name in ("model.py", "face.py"):
+        (tmp_path / name).write_text(code_in("own-model"))
+    for name in ("my.json", "my-model.json"):
+        save_snapshot(tiny_snapshot, tmp_path / name)
+    return tmp_path
+
+
+def a_library(cli, home):
+    cli("index", "Pictures", "--bundle", "old-bundle")
+
+
+def a_history(cli, home):
+    a_library(cli, home)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    commit = ["-c", "commit.gpgsign=false", "commit", "--allow-empty", "-m", "A recipe"]
+    for step in (["init", "-b", "main"], ["add", "my.json"], commit, commit):
+        run([*git, *step])
+
+
+def people(cli, home):
+    random = np.random.default_rng(0)
+    for person in range(16):
+        (home / f"people/{person}").mkdir(parents=True)
+        for shot in range(5):
+            size = tuple(random.integers(40, 90, 2).tolist())
+            picture(person, size).save(home / f"people/{person}/{shot}.jpg")
+    for name in "abc":
+        picture(0).save(f"{name}.jpg")
+    (home / "log.csv").write_text("\n".join(["score", *map(str, random.random(50))]))
+    features = random.normal(size=(8, 16))
+    for name in ("device", "torch"):
+        np.save(name, features)
+
+
+def footage(cli, home):
+    frames = np.zeros((45, 48, 64, 3), np.uint8)
+    for at, frame in enumerate(frames):
+        frame[8:40, at : at + 12] = 255
+    for name in ("video.mp4", "clip.mp4"):
+        write_video(home / name, frames, 30)
+    (home / "det.txt").write_text("".join(f"{at + 1},-1,{at},8,12,32,0.9\n" for at in range(45)))
+    for take in range(4):
+        for label, step in (("right", 1), ("left", -1)):
+            write_video(home / f"my-clips/{label}/{take}.mp4", frames[::step] // (take + 1), 30)
+
+
+def inputs(cli, home):
+    np.savez("samples.npz", np.random.default_rng(0).normal(size=(10, 3, 32, 32)))
+
+
+_HAS = {
+    "changes": a_history,
+    "search": a_library,
+    "matching": people,
+    "tracking": footage,
+    "video": footage,
+    "micro": inputs,
+}
+_RUN = [
+    pytest.param(name, marks=_NEED.get(name, []))
+    for name, page in PAGES.items()
+    # The first has usages, and `make bench` runs the second.
+    if name not in ("commands", "benchmarks")
+    and not all(map(needs_another_machine, commands_in(page)))
+]
+
+
+@pytest.mark.parametrize("name", _RUN)
+def test_a_pages_commands_run(name, cli, reader, capsys):
+    if name in _HAS:
+        _HAS[name](cli, reader)
+    for typed in commands_in(PAGES[name]):
+        if needs_another_machine(typed):
+            continue
+        # A tiny SigLIP stands in where the real one would take minutes to build and to time.
+        words = ["my.json" if word == "photo-search" else word for word in typed]
+        status = main([re.sub("^~", str(reader), word) for word in words])
+        allowed = (0, 1) if words[0] in _FIND_DIFFERENCES else (0,)
+        assert status in allowed, f"cookbook {shlex.join(typed)}\n{capsys.readouterr()}"

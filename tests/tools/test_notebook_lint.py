@@ -1,0 +1,57 @@
+import shutil
+
+import nbformat
+import pytest
+
+from tools.lint_notebooks import faults
+
+from helpers import ROOT
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_each_notebook_has_the_shape(path):
+    assert faults(path) == []
+
+
+def replacing(old, new):
+    def edit(document):
+        for cell in document.cells:
+            cell.source = cell.source.replace(old, new)
+
+    return edit
+
+
+def without_tag(tag):
+    def edit(document):
+        for cell in document.cells:
+            cell.metadata.tags = [kept for kept in cell.metadata.get("tags", []) if kept != tag]
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (replacing("fast?", "fast"), "a question"),
+        (replacing("top_k = 5", "top_k = 2 + 3"), "plain literals"),
+        (replacing('photos = ""', 'folder = ""'), "'photos'"),
+        (lambda document: document.metadata.pop("cookbook"), "cookbook.small"),
+        (without_tag("usual-way"), "usual way"),
+        (replacing("assert ", "_ = "), "must assert"),
+        (replacing('"05_search"', '"other"'), "own name"),
+        (replacing("## Limits", "## The end"), "## Limits"),
+        (replacing("went missing", "fell by 2.2%"), "'2.2%'"),
+        (replacing("06_reranking.ipynb", "06.ipynb"), "not there"),
+        (replacing("import shlex", "!pip install faiss"), "an install"),
+        (replacing("rescored = []", "rescored = []\n" * 40), "over 40 lines"),
+        (lambda document: document.cells[1].update(execution_count=1), "has been run"),
+    ],
+)
+def test_each_rule_can_fail(tmp_path, edit, said):
+    for folder in ("notebooks", "snapshots", "docs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    document = nbformat.read(path := tmp_path / "notebooks" / "05_search.ipynb", 4)
+    edit(document)
+    nbformat.write(document, path)
+    found = faults(path)
+    assert found and all(said in fault for fault in found)

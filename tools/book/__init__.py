@@ -1,0 +1,1 @@
+"""`make book`: the executed notebooks and the manual, as a static site."""

@@ -1,0 +1,28 @@
+import argparse
+import sys
+
+from cookbook.cli.output import complain
+from cookbook.core.errors import CheckError, InputError
+from cookbook.running.notebooks import find_notebooks
+from tools import CHAPTERS, ROOT
+from tools.book.chapters import executed, for_reading
+from tools.book.site import build_site
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make book")
+    parser.add_argument("--small", action="store_true", help="use each notebook's quick sizes")
+    small = parser.parse_args().small
+    folder, out = CHAPTERS.with_name("chapters-small") if small else CHAPTERS, ROOT / "out" / "book"
+    try:
+        runs = {n.name: executed(n, folder, small=small) for n in find_notebooks([])}
+        build_site({name: for_reading(run, folder) for name, run in runs.items()}, out)
+    except (CheckError, InputError) as error:
+        complain(error)
+        return 1
+    print(f"The book is at {(out / 'index.html').as_uri()}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

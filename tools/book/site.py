@@ -1,0 +1,52 @@
+"""Laying the pages out for Sphinx, and running it."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from sphinx.cmd.build import build_main
+
+from cookbook.core.atomic import atomic_folder
+from cookbook.core.errors import CheckError
+from tools import ROOT
+
+_HERE = Path(__file__).parent
+
+
+def build_site(chapters: Mapping[str, Any], out: Path) -> None:
+    """The pages keep their places, so that links which work in the repository work here."""
+    with tempfile.TemporaryDirectory() as name, atomic_folder(out) as draft:
+        source = Path(name, "source")
+        shutil.copytree(ROOT / "docs", source / "docs")
+        for page in ("README.md", "LICENSE", "data/README.md"):
+            (source / page).parent.mkdir(exist_ok=True)
+            shutil.copyfile(ROOT / page, source / page)
+        (source / "notebooks").mkdir()
+        for chapter, document in chapters.items():
+            nbformat.write(document, source / "notebooks" / f"{chapter}.ipynb")
+        (source / "index.md").write_text(_contents(chapters), "utf-8")
+        strict = ["--quiet", "--fail-on-warning", "--doctree-dir", str(Path(name, "trees"))]
+        if build_main([*strict, "--conf-dir", str(_HERE), str(source), str(draft)]):
+            raise CheckError("The book has the faults above. Mend them, and run it again.")
+
+
+def _contents(chapters: Mapping[str, Any]) -> str:
+    """The manual is in the order of the README's table."""
+    readme = (ROOT / "README.md").read_text("utf-8")
+    manual = re.findall(r"^\| \[[^\]]+\]\((docs/[\w-]+|data/README)\.md\)", readme, re.MULTILINE)
+    titles = {name: chapters[name].cells[0].source.splitlines()[0][2:] for name in chapters}
+    parts = {
+        "Start": ["Overview <README>"],
+        "Chapters": [f"{int(name[:2])}. {titles[name]} <notebooks/{name}>" for name in titles],
+        "Manual": manual,
+    }
+    trees = (
+        "```{toctree}\n" + f":caption: {part}\n:maxdepth: 1\n\n" + "\n".join(pages) + "\n```"
+        for part, pages in parts.items()
+    )
+    about = "How to put a PyTorch model on a device. Each chapter is a notebook, shown as it ran."
+    return "\n\n".join(["# Contents", about, *trees]) + "\n"
