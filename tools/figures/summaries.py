@@ -47,7 +47,7 @@ def advice(*runs: Any) -> str:
     mistakes = {name: row["cosine_min"] for name, row in export["mistakes"].items()}
     towers, cnn, hnsw = int8["towers"], int8["cnn"], large["hnsw_default_recall"]
     idf1 = {name: row["together"]["IDF1"] for name, row in tracks["still"].items()}
-    resized = ncnn["mistakes"]["ncnn's resize"]
+    resized = ncnn["mistakes"]["ncnn's resize"]["same class, %"]
     matching, unchecked = split["mismatch"].values()
     rows = [
         (
@@ -69,6 +69,12 @@ def advice(*runs: Any) -> str:
             "Read the result back",
         ),
         (
+            "01",
+            "Fuse LayerNorm, and approximate GELU",
+            "Too little to tell from noise, on ONNX Runtime",
+            "Rewrite for a runtime that lacks an operator",
+        ),
+        (
             "02",
             "Compute HardSwish on the int8 codes",
             f"Wrong for {micro['wrong_of_256']['tutorial']} of 256 inputs",
@@ -83,7 +89,7 @@ def advice(*runs: Any) -> str:
         (
             "03",
             "Let ncnn resize the picture",
-            f"ResNet-18's logits fall to a cosine of {resized:.2f}",
+            f"ResNet-18 keeps torch's class on {resized}% of the photos",
             "Resize as in training",
         ),
         (
