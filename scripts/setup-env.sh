@@ -38,14 +38,15 @@ find_python() {
     fail "Found neither conda nor Python 3.11 or newer. Install micromamba or Python."
 }
 
-install_package() {
+install_with_pip() {
     logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
-    # A torch from a local wheel may be another build than the registry's torchvision expects.
-    if ! "$prefix/bin/python" -c 'import torchvision' >>"$log" 2>&1; then
-        logged "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
-            --constraint constraints.txt --reinstall-package torch --reinstall-package torchvision \
-            "$(grep '^torch==' constraints.txt)" torchvision
-    fi
+}
+
+# uv is several times quicker. It does not read pip's settings, so behind a mirror it may fail.
+install_in_venv() {
+    logged "$prefix/bin/python" -m pip install --constraint constraints.txt uv
+    "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
+        --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 || install_with_pip
 }
 
 compiler="${CC:-cc}"
@@ -63,12 +64,12 @@ fi
 
 if "$prefix/bin/python" -m pip --version >/dev/null 2>&1; then
     echo "Updating .venv/ (log: out/setup.log)" >&2
-    install_package
+    if [ -d "$prefix/conda-meta" ]; then install_with_pip; else install_in_venv; fi
 elif [ "$tool" = venv ]; then
     python="$(find_python)"
     echo "Creating .venv/ with $python, which takes a few minutes (log: out/setup.log)" >&2
     logged "$python" -m venv "$prefix"
-    install_package
+    install_in_venv
 else
     echo "Creating .venv/ with $tool, which takes a few minutes (log: out/setup.log)" >&2
     logged "$tool" env create --yes --prefix "$prefix" --file environment.yml
