@@ -24,7 +24,7 @@ from cookbook.recipes.towers import Towers
 from cookbook.runtimes.graphs import Graph, tower_inputs
 from cookbook.runtimes.parts import network_part
 from cookbook.runtimes.runner import Arrays
-from cookbook.samples.demo import Sample, check_sample
+from cookbook.samples.demo import Sample, check_sample, photo_folder
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def load_subject(
 ) -> Subject:
     """In float32, and decoding every pixel."""
     if has_two_towers(model):
+        photo_folder(photos)  # a mistyped folder should fail before the download
         return _of_towers(snapshot_for(model).in_float32(), size, photos)
     network = named_network(model, mean, std)
     inputs, recipe = network.sample(size, photos), network.preprocessing

@@ -19,6 +19,8 @@ class Block:
     shows_commands: bool
 
     def text(self, results: Results) -> str:
+        if not all(name in results for name in self.runs):  # a new figure, before its first run
+            return ""
         shown = self.runs if self.shows_commands else ()
         commands = "\n".join(f"    cookbook {RUNS[name].words}" for name in shown)
         body = self.render(*(results[name] for name in self.runs))
