@@ -148,7 +148,7 @@ def advice(*runs: Any) -> str:
         (
             "08",
             "Static shapes are faster",
-            "[Not while every call has one shape](benchmarks.md#runtimes), on ONNX Runtime",
+            "[By little, while every call has one shape](benchmarks.md#runtimes), on ONNX Runtime",
             "Fix them for the runtimes that need it",
         ),
         (
