@@ -23,9 +23,9 @@ from cookbook.vectors.embeddings import Floats
 
 # Only the text tower is loaded, from a local folder, and the vectors are ready in one file.
 _SCRIPT = """
-import sys, numpy, torch, transformers
-kind, output, checkpoint, vectors, length, sentence = sys.argv[1:]
-tokenizer, tower = transformers.AutoTokenizer.from_pretrained(checkpoint), getattr(transformers, kind).from_pretrained(checkpoint)
+import json, sys, numpy, torch, transformers
+kind, output, options, checkpoint, vectors, length, sentence = sys.argv[1:]
+tokenizer, tower = transformers.AutoTokenizer.from_pretrained(checkpoint), getattr(transformers, kind).from_pretrained(checkpoint, **json.loads(options))
 ids = tokenizer(sentence, padding="max_length", max_length=int(length), truncation=True, return_tensors="pt").input_ids
 with torch.inference_mode():
     query = tower(ids)[output][0].numpy()
@@ -48,8 +48,10 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
         np.save(scratch / "vectors.npy", vectors)
         ours = [*python, "-m", "cookbook", "search", "--json", "--library", f"{scratch}/library"]
         checkpoint = Towers(snapshot).checkpoint
-        peer = [*python, "-c", _SCRIPT, *_TEXT_TOWERS[checkpoint.family], str(checkpoint.folder)]
-        peer += [f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
+        # CLIP's text configuration need not know the size of the projection.
+        options = {"projection_dim": vectors.shape[1]} if checkpoint.family == "clip" else {}
+        peer = [*python, "-c", _SCRIPT, *_TEXT_TOWERS[checkpoint.family], json.dumps(options)]
+        peer += [str(checkpoint.folder), f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
         announce(f"Searching {count:,} photos")
         memory, peer_memory = (peak_memory([*words, sentences[0]]) for words in (ours, peer))
         runs = [[time_command([*words, text]) for words in (ours, peer)] for text in sentences]
