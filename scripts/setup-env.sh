@@ -38,15 +38,12 @@ find_python() {
     fail "Found neither conda nor Python 3.11 or newer. Install micromamba or Python."
 }
 
-install_with_pip() {
-    logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
-}
-
 # uv is several times quicker. It does not read pip's settings, so behind a mirror it may fail.
-install_in_venv() {
+install_project() {
     logged "$prefix/bin/python" -m pip install --constraint constraints.txt uv
     "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
-        --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 || install_with_pip
+        --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 ||
+        logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
 }
 
 compiler="${CC:-cc}"
@@ -64,14 +61,15 @@ fi
 
 if "$prefix/bin/python" -m pip --version >/dev/null 2>&1; then
     echo "Updating .venv/ (log: out/setup.log)" >&2
-    if [ -d "$prefix/conda-meta" ]; then install_with_pip; else install_in_venv; fi
 elif [ "$tool" = venv ]; then
     python="$(find_python)"
     echo "Creating .venv/ with $python, which takes a few minutes (log: out/setup.log)" >&2
     logged "$python" -m venv "$prefix"
-    install_in_venv
 else
     echo "Creating .venv/ with $tool, which takes a few minutes (log: out/setup.log)" >&2
-    logged "$tool" env create --yes --prefix "$prefix" --file environment.yml
+    # Without the pip section at its end, which install_project does more quickly.
+    sed '/^  - pip:$/,$d' environment.yml >out/conda.yml
+    logged "$tool" env create --yes --prefix "$prefix" --file out/conda.yml
     cp environment.yml "$prefix/environment.yml"
 fi
+install_project
