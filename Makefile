@@ -18,7 +18,8 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 .PHONY: demo test lab book bench lint env lock
 
 demo: env
-	@$(BIN)/cookbook run 01_export 04_quantization 05_search -p every_scheme false -p classifier "" \
+	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
+		-p every_scheme false -p classifier "" -p sample_size 8 \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
 test: env

@@ -1,6 +1,7 @@
 """From a snapshot to a bundle."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,10 +30,12 @@ def build_bundle(snapshot: Snapshot, out: Path) -> Bundle:
     snapshot = with_versions(resolve_plans(snapshot))
     towers = Towers(snapshot)
     vocabulary = towers.checkpoint.vocabulary
-    graphs = {side: towers.graph(side) for side in SIDES}
+    with ThreadPoolExecutor(1) as beside:
+        gazetteer = beside.submit(gazetteer_file)
+        graphs = {side: towers.graph(side) for side in SIDES}
     with writing_bundle(out, snapshot) as draft:
         (draft / TOKENIZER).write_bytes(vocabulary)
-        shutil.copyfile(gazetteer_file(), draft / GAZETTEER)
+        shutil.copyfile(gazetteer.result(), draft / GAZETTEER)
         for side, graph in graphs.items():
             for name in tower_files(snapshot, side):
                 shutil.copyfile(graph.with_name(name), draft / name)

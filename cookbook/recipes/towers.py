@@ -1,5 +1,6 @@
 """A snapshot's towers as ONNX graphs, each checked before it is cached."""
 
+from collections.abc import Callable
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from cookbook.core.bundle import tower_files
 from cookbook.core.cache import cached_folder
-from cookbook.core.digests import file_digest
+from cookbook.core.digests import file_digest, short_digest
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.progress import announce
 from cookbook.core.snapshot import Side, Snapshot
@@ -40,6 +41,7 @@ def converter_versions(settings: Tower) -> list[object]:
 class Towers:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self._folders: dict[str, Path] = {}
         _check_shapes(snapshot)
 
     @cached_property
@@ -95,9 +97,7 @@ class Towers:
         def export(folder: Path) -> None:
             self._export(side, tower_graph(snapshot, side, folder))
 
-        return tower_graph(
-            snapshot, side, cached_folder("graphs", _key(snapshot, side), export)
-        ).path
+        return tower_graph(snapshot, side, self._folder(snapshot, side, export)).path
 
     def graph(self, side: Side) -> Path:
         """The tower at the snapshot's precision. An int8 plan is replayed, never searched for."""
@@ -112,7 +112,14 @@ class Towers:
             announce(f"Quantizing the {side} tower")
             quantizer_for(source).write(plan, folder / name)
 
-        return cached_folder("graphs", _key(self.snapshot, side), quantize) / name
+        return self._folder(self.snapshot, side, quantize) / name
+
+    def _folder(self, snapshot: Snapshot, side: Side, make: Callable[[Path], None]) -> Path:
+        """Looked up once, because the cache reads a whole graph to check it."""
+        key = _key(snapshot, side)
+        if (name := short_digest(key)) not in self._folders:
+            self._folders[name] = cached_folder("graphs", key, make)
+        return self._folders[name]
 
     def _export(self, side: Side, graph: Graph) -> None:
         checkpoint = self.checkpoint
