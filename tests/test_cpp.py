@@ -11,6 +11,7 @@ from cookbook.chapters.native import build_classifier
 from cookbook.core.bundle import NetworkBundle
 from cookbook.measure.agreement import measure_agreement
 from cookbook.recipes.cached_exports import cached_export, named_network
+from cookbook.recipes.networks import Loading, prepare
 from cookbook.recipes.targets import Target
 from cookbook.runtimes.parts import network_part
 from cookbook.samples.demo import demo_captions
@@ -66,6 +67,22 @@ def test_squashing_with_each_filter(cli, program, pictures, tmp_path, filter_nam
     flags = ["--mean", 0.4, 0.5, 0.6, "--std", 0.1, 0.2, 0.3, "--filter", filter_name]
     cli("export", f"{NETWORKS}:residual", "--to", "ncnn", "--out", tmp_path / "b", *flags)
     assert_agrees(program, NetworkBundle.open(tmp_path / "b"), pictures)
+
+
+def test_an_odd_margin_is_halved_as_the_recipe_says(program, pictures, tmp_path):
+    Image.open(pictures[0]).resize((259, 256)).save(odd := tmp_path / "odd.bmp")  # 17.5 a side
+    loading = Loading(random_weights=True, picture={"resize": "crop-floor"})
+    network = prepare("torchvision:mobilenet_v3_small", loading, tmp_path / "log")
+    part = network_part(bundle := cached_export(network, Target("ncnn")))
+    expected = part.graph.open(1).run(part.photo_inputs([odd])[0])["output"][0]
+    ini = shutil.copytree(bundle.folder, tmp_path / "bundle") / "ncnn_config.ini"
+
+    def error():
+        return np.abs(program.classify(ini, [odd])[0].logits - expected).max()
+
+    as_exported = error()
+    ini.write_text(ini.read_text().replace("crop_floor = true", "crop_floor = false"))
+    assert as_exported < error() / 3
 
 
 def test_the_ini_is_in_ncnns_units(bundle):
