@@ -41,7 +41,7 @@ def converter_versions(settings: Tower) -> list[object]:
 class Towers:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._folders: dict[str, Path] = {}
+        self._folders: dict[str, tuple[Path, dict[str, int]]] = {}
         _check_shapes(snapshot)
 
     @cached_property
@@ -115,11 +115,13 @@ class Towers:
         return self._folder(self.snapshot, side, quantize) / name
 
     def _folder(self, snapshot: Snapshot, side: Side, make: Callable[[Path], None]) -> Path:
-        """Looked up once, because the cache reads a whole graph to check it."""
+        """Looked up again only after a change, as the cache reads a whole graph to check it."""
         key = _key(snapshot, side)
-        if (name := short_digest(key)) not in self._folders:
-            self._folders[name] = cached_folder("graphs", key, make)
-        return self._folders[name]
+        folder, checked = self._folders.get(name := short_digest(key), (None, None))
+        if folder is None or _change_times(folder) != checked:
+            folder = cached_folder("graphs", key, make)
+            self._folders[name] = folder, _change_times(folder)
+        return folder
 
     def _export(self, side: Side, graph: Graph) -> None:
         checkpoint = self.checkpoint
@@ -140,6 +142,10 @@ class Towers:
         samples = [dict.fromkeys(graph.inputs, tensor) for tensor in tensors]
         tower = load_tower(checkpoint, side, self.snapshot)
         convert(tower, samples, graph, fresh_log(_key(self.snapshot, side)))
+
+
+def _change_times(folder: Path) -> dict[str, int]:
+    return {file.name: file.stat().st_ctime_ns for file in folder.glob("*")}
 
 
 def _key(snapshot: Snapshot, side: Side) -> list[object]:
