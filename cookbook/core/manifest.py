@@ -1,11 +1,13 @@
 """A folder's list of checksums. Runtimes load a damaged file and answer wrongly without a word."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, newer_format
+from cookbook.core.locations import cache_folder
+from cookbook.core.noted_digests import noted_digest
 from cookbook.core.parallel import parallel_map
 
 FORMAT = 1
@@ -17,7 +19,8 @@ class DamagedError(InputError):
 
 
 def write_manifest(folder: Path) -> None:
-    digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
+    digest = _reader_for(folder)
+    digests = {path.name: digest(path) for path in sorted(folder.iterdir())}
     text = json.dumps({"format": FORMAT, "sha256": digests}, indent=2)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
@@ -45,8 +48,14 @@ def verify_manifest(folder: Path, unused: Collection[str] = ()) -> dict[str, str
     for name in names:
         if not (folder / name).is_file():
             raise DamagedError(f"{name} is missing")
-    found = parallel_map(file_digest, [folder / name for name in names])
+    found = parallel_map(_reader_for(folder), [folder / name for name in names])
     for name, digest in zip(names, list(found), strict=True):
         if digest != digests[name]:
             raise DamagedError(f"{name} does not match its checksum")
     return digests
+
+
+def _reader_for(folder: Path) -> Callable[[Path], str]:
+    """Outside the cache, as on a device, every byte is read every time."""
+    is_cached = folder.resolve().is_relative_to(cache_folder().resolve())
+    return noted_digest if is_cached else file_digest

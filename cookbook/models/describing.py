@@ -7,8 +7,8 @@ import torch
 import transformers
 from safetensors import safe_open
 
-from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError
+from cookbook.core.noted_digests import noted_digest
 from cookbook.core.snapshot import Model, Snapshot, Thresholds, Tokenization
 from cookbook.core.tower import PLAIN_ONNX
 from cookbook.models.checkpoint import Checkpoint
@@ -53,7 +53,7 @@ def describe_model(checkpoint: Checkpoint) -> Model:
     return Model(
         source=checkpoint.source,
         revision=checkpoint.revision,
-        weights_digest=file_digest(checkpoint.weights_file),
+        weights_digest=noted_digest(checkpoint.weights_file),
         architecture={
             "family": config.model_type,
             **{f"image.{key}": getattr(config.vision_config, key) for key in _IMAGE_KEYS},

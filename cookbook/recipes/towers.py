@@ -1,6 +1,5 @@
 """A snapshot's towers as ONNX graphs, each checked before it is cached."""
 
-from collections.abc import Callable
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 
 from cookbook.core.bundle import tower_files
 from cookbook.core.cache import cached_folder
-from cookbook.core.digests import file_digest, short_digest
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.noted_digests import noted_digest
 from cookbook.core.progress import announce
 from cookbook.core.snapshot import Side, Snapshot
 from cookbook.core.tower import Tower
@@ -41,7 +40,6 @@ def converter_versions(settings: Tower) -> list[object]:
 class Towers:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._folders: dict[str, tuple[Path, dict[str, int]]] = {}
         _check_shapes(snapshot)
 
     @cached_property
@@ -51,7 +49,7 @@ class Towers:
         checkpoint = fetch_checkpoint(model.source, model.revision)
         weights, words = checkpoint.weights_file, checkpoint.tokenizer_file
         for file, found, key, recorded in (
-            (weights, file_digest(weights), "model.weights_digest", model.weights_digest),
+            (weights, noted_digest(weights), "model.weights_digest", model.weights_digest),
             (
                 words,
                 checkpoint.vocabulary_digest,
@@ -97,7 +95,8 @@ class Towers:
         def export(folder: Path) -> None:
             self._export(side, tower_graph(snapshot, side, folder))
 
-        return tower_graph(snapshot, side, self._folder(snapshot, side, export)).path
+        folder = cached_folder("graphs", _key(snapshot, side), export)
+        return tower_graph(snapshot, side, folder).path
 
     def graph(self, side: Side) -> Path:
         """The tower at the snapshot's precision. An int8 plan is replayed, never searched for."""
@@ -112,16 +111,7 @@ class Towers:
             announce(f"Quantizing the {side} tower")
             quantizer_for(source).write(plan, folder / name)
 
-        return self._folder(self.snapshot, side, quantize) / name
-
-    def _folder(self, snapshot: Snapshot, side: Side, make: Callable[[Path], None]) -> Path:
-        """Looked up again only after a change, as the cache reads a whole graph to check it."""
-        key = _key(snapshot, side)
-        folder, checked = self._folders.get(name := short_digest(key), (None, None))
-        if folder is None or _change_times(folder) != checked:
-            folder = cached_folder("graphs", key, make)
-            self._folders[name] = folder, _change_times(folder)
-        return folder
+        return cached_folder("graphs", _key(self.snapshot, side), quantize) / name
 
     def _export(self, side: Side, graph: Graph) -> None:
         checkpoint = self.checkpoint
@@ -142,10 +132,6 @@ class Towers:
         samples = [dict.fromkeys(graph.inputs, tensor) for tensor in tensors]
         tower = load_tower(checkpoint, side, self.snapshot)
         convert(tower, samples, graph, fresh_log(_key(self.snapshot, side)))
-
-
-def _change_times(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_ctime_ns for file in folder.glob("*")}
 
 
 def _key(snapshot: Snapshot, side: Side) -> list[object]:
