@@ -37,11 +37,17 @@ _LAYERS = set(
 )
 _INT8_LAYERS = {"quantize", "dequantize", "requantize"}
 _INT8_SETTINGS = {"Convolution": 8, "ConvolutionDepthWise": 8, "InnerProduct": 8, "Gemm": 18}
-# Each further instruction set compiles every layer once more. An app should leave them on.
+# Each further instruction set or type compiles every layer once more. An app should leave them on.
 _OFF = (
     *("BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "VULKAN", "INT8"),
     *("RUNTIME_CPU", "AVX", "ARM82", "C_API", "PIXEL_ROTATE", "PIXEL_AFFINE", "PIXEL_DRAWING"),
+    *("BF16", "WEIGHT_QUANT", "VFPV4"),
 )
+# Most of the build would go on reading the same headers, and on ncnn's own -Ofast.
+_QUICKER = """
+target_precompile_headers(ncnn PRIVATE layer.h)
+target_compile_options(ncnn PRIVATE $<IF:$<BOOL:${CMAKE_CROSSCOMPILING}>,-O1,-O2>)
+"""
 _CROSS_COMPILER, _EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 _CROSS = (
     *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
@@ -91,7 +97,7 @@ def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classi
     ):
         layers |= _INT8_LAYERS
     common = ["-DCMAKE_BUILD_TYPE=Release", *(_CROSS if aarch64 else ())]
-    key = [_SHA256, sorted(layers), _OFF, common]
+    key = [_SHA256, sorted(layers), _OFF, _QUICKER, common]
     ncnn = cached_folder("ncnn", key, lambda folder: _build_ncnn(folder, layers, common))
 
     def build_example(folder: Path) -> None:
@@ -114,9 +120,9 @@ def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
         with tarfile.open(fileobj=io.BytesIO(_download())) as archive:
             archive.extractall(scratch, filter="data")
         source, prefix = Path(scratch, _RELEASE), Path(scratch, "installed")
-        known = re.findall(
-            r"^ncnn_add_layer\((\w+)", (source / "src/CMakeLists.txt").read_text(), re.M
-        )
+        recipe = source / "src/CMakeLists.txt"
+        recipe.write_text(recipe.read_text() + _QUICKER)
+        known = re.findall(r"^ncnn_add_layer\((\w+)", recipe.read_text(), re.M)
         options = [
             *(f"-DWITH_LAYER_{n.lower()}={'ON' if n.lower() in layers else 'OFF'}" for n in known),
             *(f"-DNCNN_{name}=OFF" for name in _OFF),
