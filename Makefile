@@ -22,6 +22,9 @@ demo: env
 		-p every_scheme false -p classifier "" -p sample_size 8 \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
+# Each core has a worker, so further threads would only spin and wait for each other.
+test: export OMP_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = passive
 test: env
 ifneq ($(LEFT_OUT),)
 	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."

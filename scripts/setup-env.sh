@@ -45,6 +45,7 @@ install_project() {
     "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs --compile-bytecode \
         --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 ||
         logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
+    logged "$prefix/bin/python" -m compileall -q cookbook
 }
 
 compiler="${CC:-cc}"

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from cookbook.cli import main
+from cookbook.core.allocator import collect_seldom
 from cookbook.core.snapshot_file import load_snapshot
 from cookbook.recipes.build import build_bundle, cached_bundle
 from cookbook.recipes.planning import without_plans
@@ -21,6 +22,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
+collect_seldom()
 
 
 @pytest.hookimpl(wrapper=True)

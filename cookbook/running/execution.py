@@ -24,6 +24,7 @@ from cookbook.recipes.snapshots import recorded_path
 from cookbook.running.notebooks import Notebook
 
 _KERNEL = "python3"
+_SET_UP = "__import__('cookbook.core.allocator').core.allocator.collect_seldom()"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _this_python_as_kernel() -> Iterator[None]:
     """A user's own `python3` kernel may belong to another environment, so ours goes first."""
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {
-        "argv": [*launch, "--log-level=CRITICAL"],
+        "argv": [*launch, "--log-level=CRITICAL", f"--IPKernelApp.exec_lines={_SET_UP}"],
         "display_name": "Python 3",
         "language": "python",
     }
