@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
-from cookbook.core.digests import file_digest
 from cookbook.core.errors import InputError, newer_format
 from cookbook.core.locations import cache_folder
 from cookbook.core.noted_digests import noted_digest
@@ -56,6 +56,6 @@ def verify_manifest(folder: Path, unused: Collection[str] = ()) -> dict[str, str
 
 
 def _reader_for(folder: Path) -> Callable[[Path], str]:
-    """Outside the cache, as on a device, every byte is read every time."""
+    """Outside the cache, as on a device, each process reads every byte for itself."""
     is_cached = folder.resolve().is_relative_to(cache_folder().resolve())
-    return noted_digest if is_cached else file_digest
+    return partial(noted_digest, shared=is_cached)

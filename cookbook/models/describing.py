@@ -53,7 +53,7 @@ def describe_model(checkpoint: Checkpoint) -> Model:
     return Model(
         source=checkpoint.source,
         revision=checkpoint.revision,
-        weights_digest=noted_digest(checkpoint.weights_file),
+        weights_digest=noted_digest(checkpoint.weights_file, shared=True),
         architecture={
             "family": config.model_type,
             **{f"image.{key}": getattr(config.vision_config, key) for key in _IMAGE_KEYS},

@@ -49,7 +49,12 @@ class Towers:
         checkpoint = fetch_checkpoint(model.source, model.revision)
         weights, words = checkpoint.weights_file, checkpoint.tokenizer_file
         for file, found, key, recorded in (
-            (weights, noted_digest(weights), "model.weights_digest", model.weights_digest),
+            (
+                weights,
+                noted_digest(weights, shared=True),
+                "model.weights_digest",
+                model.weights_digest,
+            ),
             (
                 words,
                 checkpoint.vocabulary_digest,

@@ -1,5 +1,6 @@
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,73 +12,87 @@ from cookbook.core.noted_digests import noted_digest
 
 from helpers import flip_byte
 
+each_kind = pytest.mark.parametrize("shared", [False, True])
+
 
 @pytest.fixture
 def reads(tmp_path, monkeypatch):
-    """The files that were read. Every file counts as large, and as written a while ago."""
+    """The files that were read. Every file counts as large."""
     seen = []
     monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(noted_digests, "_LEAST_BYTES", 0)
-    monkeypatch.setattr(noted_digests, "_SETTLED_SECONDS", -1)
+    monkeypatch.setattr(noted_digests, "_NOTES", {})
     monkeypatch.setattr(noted_digests, "file_digest", lambda p: seen.append(p) or file_digest(p))
     return seen
+
+
+def settled(file):
+    while not noted_digests._has_settled(file.stat()):
+        time.sleep(0.01)
+    return file
 
 
 @pytest.fixture
 def file(tmp_path):
     (tmp_path / "bundle").mkdir()
     (path := tmp_path / "bundle" / "weights").write_bytes(b"weights")
-    return path
+    return settled(path)
 
 
-def let_the_clock_tick(file):
-    """As the real settling time would."""
-    other = file.parents[1] / "tick"
-    other.touch()
-    while other.stat().st_ctime_ns <= file.stat().st_ctime_ns:
-        other.touch()
+def set_clock(monkeypatch, now):
+    monkeypatch.setattr(noted_digests, "time", SimpleNamespace(time=lambda: now))
 
 
-def test_an_unchanged_file_is_read_once(reads, file):
-    assert noted_digest(file) == noted_digest(file) == file_digest(file)
+@each_kind
+def test_an_unchanged_file_is_read_once_and_a_shared_note_outlasts_its_process(reads, file, shared):
+    assert {noted_digest(file, shared=shared) for _ in range(2)} == {file_digest(file)}
     assert reads == [file]
+    noted_digests._NOTES.clear()
+    assert noted_digest(file, shared=shared) == file_digest(file)
+    assert len(reads) == (1 if shared else 2)
 
 
-def test_a_write_that_restores_the_date_is_seen(reads, file):
-    before, status = noted_digest(file), file.stat()
-    let_the_clock_tick(file)
+@each_kind
+def test_a_write_that_restores_the_date_is_seen(reads, file, shared):
+    before, status = noted_digest(file, shared=shared), file.stat()
     flip_byte(file)
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert noted_digest(file) == file_digest(file) != before
+    assert noted_digest(file, shared=shared) == file_digest(file) != before
 
 
 def test_a_file_that_was_just_written_gets_no_note(reads, file, monkeypatch):
-    monkeypatch.setattr(noted_digests, "_SETTLED_SECONDS", 3600)
+    set_clock(monkeypatch, file.stat().st_ctime + 0.01)
     assert noted_digest(file) == noted_digest(file) and len(reads) == 2
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda note: os.utime(note, (0, time.time() - 3700)),
-        lambda note: os.utime(note, (0, time.time() + 3700)),
-        lambda note: note.write_bytes(b"\xff"),
-    ],
-    ids=["old", "from the future", "damaged"],
-)
-def test_such_a_note_is_not_trusted(reads, file, tmp_path, spoil):
-    noted_digest(file)
+def test_a_coarse_clock_settles_later(monkeypatch):
+    on_fat = SimpleNamespace(st_ctime=100.0, st_ctime_ns=100 * 10**9)
+    for now, expected in ((101.9, False), (102.1, True)):
+        set_clock(monkeypatch, now)
+        assert noted_digests._has_settled(on_fat) == expected
+
+
+@each_kind
+@pytest.mark.parametrize("later", [3700, -10])
+def test_an_old_note_or_one_from_the_future_is_not_trusted(reads, file, monkeypatch, shared, later):
+    noted_digest(file, shared=shared)
+    set_clock(monkeypatch, time.time() + later)
+    assert noted_digest(file, shared=shared) == file_digest(file) and len(reads) == 2
+
+
+def test_a_damaged_note_is_not_trusted(reads, file, tmp_path):
+    noted_digest(file, shared=True)
     (note,) = (tmp_path / "cache" / "digests").iterdir()
-    spoil(note)
-    assert noted_digest(file) == file_digest(file) and len(reads) == 2
+    note.write_bytes(b"\xff")
+    assert noted_digest(file, shared=True) == file_digest(file)
 
 
 def test_a_cache_that_cannot_be_written_does_no_harm(reads, file, tmp_path):
     (tmp_path / "cache").write_text("a file")
-    assert noted_digest(file) == file_digest(file)
+    assert noted_digest(file, shared=True) == file_digest(file)
 
 
-def test_only_the_cache_is_checked_by_notes(reads, file, tmp_path):
+def test_only_what_is_in_the_cache_gets_shared_notes(reads, file, tmp_path):
     write_manifest(file.parent)
     verify_manifest(file.parent)
     assert not (tmp_path / "cache").exists()
@@ -85,8 +100,7 @@ def test_only_the_cache_is_checked_by_notes(reads, file, tmp_path):
     def cached():
         return cached_folder("graphs", 1, lambda draft: (draft / "graph").write_text("whole"))
 
-    graph = cached() / "graph"
-    assert cached() == graph.parent and len(reads) == 1
-    let_the_clock_tick(graph)
+    graph = settled(cached() / "graph")
+    assert cached() == graph.parent and list((tmp_path / "cache" / "digests").iterdir())
     flip_byte(graph)
     assert (cached() / "graph").read_text() == "whole"
