@@ -30,13 +30,20 @@ _OPERATOR = re.compile(r"\b(?:aten|prims?|torchvision|tfl?|stablehlo|vhlo)(?:::|
 
 
 def convert(
-    module: torch.nn.Module, samples: Sequence[Arrays], graph: Graph, log: Path
+    module: torch.nn.Module,
+    samples: Sequence[Arrays],
+    graph: Graph,
+    log: Path,
+    plain: Path | None = None,
 ) -> Agreement:
-    """Write `graph`, and run it on all `samples` in another process."""
+    """Write `graph`, and run it on all `samples` in another process.
+
+    `plain` is the module's plain ONNX export, if one is at hand. It spares tracing it again.
+    """
     runtime, graph = graph.settings.runtime, _as_checked_here(graph)
     expected = [TorchRunner(module, graph.inputs).run(sample) for sample in samples]
     try:
-        _write(module, samples[0], graph, log)
+        _write(module, samples[0], graph, log, plain)
         agreement = measure_agreement(expected, _run(graph, samples, log))
         if not agreement.within(tolerance_for(graph.settings)):
             cause = _locate(module, samples, expected, graph, log)
@@ -59,7 +66,9 @@ def _as_checked_here(graph: Graph) -> Graph:
     return graph
 
 
-def _write(module: torch.nn.Module, example: Arrays, graph: Graph, log: Path) -> None:
+def _write(
+    module: torch.nn.Module, example: Arrays, graph: Graph, log: Path, plain: Path | None = None
+) -> None:
     settings = graph.settings
     examples = [torch.tensor(array) for array in example.values()]
     purpose = f"Exporting to {settings.runtime}"
@@ -67,10 +76,13 @@ def _write(module: torch.nn.Module, example: Arrays, graph: Graph, log: Path) ->
         onnx_file = None
         if settings.opset:
             ends, dynamic = (list(graph.inputs), list(graph.outputs)), bool(settings.dynamic)
-            with quietly(log):
-                model = to_onnx.export_onnx(
-                    module, examples, *ends, settings.opset, dynamic=dynamic
-                )
+            if plain and settings.opset == PLAIN_ONNX.opset and not dynamic:
+                model = onnx.load(plain)
+            else:
+                with quietly(log):
+                    model = to_onnx.export_onnx(
+                        module, examples, *ends, settings.opset, dynamic=dynamic
+                    )
             model = apply_rewrites(model, settings.rewrites or ())[0]
             if settings.runtime == "onnxruntime":
                 half = settings.precision == "float16"

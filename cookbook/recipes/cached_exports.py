@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from cookbook.core.bundle import AnyBundle, NetworkBundle
 from cookbook.core.cache import one_maker
 from cookbook.core.digests import short_digest
-from cookbook.core.errors import InputError
+from cookbook.core.errors import CheckError, InputError
 from cookbook.core.locations import cache_folder
 from cookbook.recipes.build import cached_bundle
 from cookbook.recipes.exporting import export_network
@@ -17,6 +18,7 @@ from cookbook.recipes.retargeting import on_runtime
 from cookbook.recipes.snapshots import is_photo_search, snapshot_for
 from cookbook.recipes.targets import Target, fresh_log
 from cookbook.recipes.towers import converter_versions
+from cookbook.runtimes.parts import network_part
 
 RANDOM = " (random)"  # after a model's name, in a notebook's parameter
 
@@ -52,4 +54,16 @@ def cached_export(network: Prepared, target: Target) -> NetworkBundle:
     with one_maker(folder):
         with suppress(InputError):
             return NetworkBundle.open(folder)
-        return export_network(network, target.attempts(), folder, fresh_log(key)).bundle
+        plain = _plain_onnx(network, target)
+        return export_network(
+            network, target.attempts(), folder, fresh_log(key), plain=plain
+        ).bundle
+
+
+def _plain_onnx(network: Prepared, target: Target) -> Path | None:
+    """Tracing is most of an export, and all the targets that go through ONNX can share it."""
+    plain, wanted = Target("onnx"), target.attempts()[0]
+    if target != plain and wanted.opset == plain.attempts()[0].opset and not wanted.dynamic:
+        with suppress(CheckError):  # the target may yet work, or else fails in its own words
+            return network_part(cached_export(network, plain)).graph.path
+    return None

@@ -46,10 +46,11 @@ def export_network(
     *,
     threads: int = 1,
     photos: str = "",
+    plain: Path | None = None,
 ) -> Exported:
     check_replaceable(out)
     return first_that_works(
-        lambda tower: _export(network, tower, out, log, threads, photos), attempts
+        lambda tower: _export(network, tower, out, log, threads, photos, plain), attempts
     )
 
 
@@ -80,14 +81,20 @@ def rebuild_network(snapshot: NetworkSnapshot, out: Path) -> NetworkBundle:
 
 
 def _export(
-    network: Prepared, settings: Tower, out: Path, log: Path, threads: int, photos: str
+    network: Prepared,
+    settings: Tower,
+    out: Path,
+    log: Path,
+    threads: int,
+    photos: str,
+    plain: Path | None,
 ) -> Exported:
     snapshot, samples = network_snapshot(network, settings, threads), list(network.probes)
     samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
     with writing_bundle(out, snapshot) as draft:
         graph = network_graph(snapshot, draft)
         announce(f"Exporting {snapshot.name} to {graph.label}")
-        agreement = convert(network.module, samples, graph, log)
+        agreement = convert(network.module, samples, graph, log, plain)
         write_extras(network, draft)
         if settings.runtime == "ncnn":
             config = ncnn_config(snapshot, graph, has_labels=bool(network.labels))

@@ -14,7 +14,11 @@ from PIL import Image
 from cookbook.chapters.runtime_table import parity_rows
 from cookbook.core.bundle import NetworkBundle
 from cookbook.core.graph_files import TARGETS
+from cookbook.export import to_onnx
 from cookbook.inputs.photos import load_photo, to_tensor
+from cookbook.recipes.cached_exports import cached_export, named_network
+from cookbook.recipes.exporting import export_network
+from cookbook.recipes.targets import Target
 from cookbook.runtimes.parts import network_part
 from cookbook.samples.demo import demo_captions
 
@@ -261,3 +265,20 @@ def test_photo_search_on_each_runtime(cli, index, photos, tiny_snapshot, tiny_bu
 def test_float16_halves_an_onnx_graphs_weights(exported):
     full, half = exported("all_ones", "onnx"), exported("all_ones", "onnx", "float16")
     assert half.size_mb() < 0.6 * full.size_mb()
+
+
+def test_targets_through_onnx_share_one_trace(tmp_path, monkeypatch):
+    traced, trace = [], to_onnx.export_onnx
+    network = named_network(f"{NETWORKS}:residual")
+    targets = [Target("mnn"), Target("ncnn", via_onnx=True), Target("onnx", "float16")]
+    alone = [
+        export_network(network, target.attempts(), tmp_path / str(at), tmp_path / "log").bundle
+        for at, target in enumerate(targets)
+    ]
+    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(to_onnx, "export_onnx", lambda *a, **k: traced.append(1) or trace(*a, **k))
+    for target, expected in zip(targets, alone, strict=True):
+        ours, theirs = (network_part(b) for b in (cached_export(network, target), expected))
+        found = [part.graph.open(1).run(part.probes[0]) for part in (ours, theirs)]
+        np.testing.assert_equal(*found)
+    assert len(traced) == 1
