@@ -269,14 +269,16 @@ class Store(Database):
 
     def photos(self, photo_id: int | None = None) -> list[Photo]:
         """The files of one photo, or of all, that were there when last indexed."""
-        only = "" if photo_id is None else f"AND photo_id = {int(photo_id)}"
+        # Bound, so that a search's hundred lookups compile one statement.
+        only, given = ("", []) if photo_id is None else ("AND photo_id = ?", [int(photo_id)])
         with self.transaction() as db:
             rows = db.execute(
                 f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
                     taken_at, taken_at_source, lat, lon,
                     (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path)
                 FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
-                WHERE NOT missing {only} ORDER BY path"""
+                WHERE NOT missing {only} ORDER BY path""",
+                given,
             )
             return [_photo(*row) for row in rows]
 
