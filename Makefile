@@ -25,6 +25,11 @@ demo: env
 # Each core has a worker, so further threads would only spin and wait for each other.
 test: export OMP_NUM_THREADS = 1
 test: export OMP_WAIT_POLICY = passive
+# The tests start Python a thousand times. None should compile its imports or look for plugins.
+test: export PYTHONDONTWRITEBYTECODE =
+test: export PYDANTIC_DISABLE_PLUGINS = __all__
+# Large pages, because models fill and free gigabytes.
+test: export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
 test: env
 ifneq ($(LEFT_OUT),)
 	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."

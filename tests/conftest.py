@@ -2,6 +2,7 @@ import json
 import os
 import platform
 import shutil
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,14 @@ def library(tmp_path, monkeypatch):
     """The default library, which is never the user's own."""
     monkeypatch.setenv("COOKBOOK_LIBRARY", str(tmp_path / "library"))
     return tmp_path / "library"
+
+
+@pytest.fixture(autouse=True)
+def _operators_listed_once():
+    """Each export has onnxscript parse the source of all its operators, to the same list."""
+    exporter = sys.modules.get("torch.onnx._internal.exporter._registration")
+    if exporter and not hasattr(exporter.onnxscript_apis.get_torchlib_ops, "cache_info"):
+        exporter.onnxscript_apis.get_torchlib_ops = cache(exporter.onnxscript_apis.get_torchlib_ops)
 
 
 @pytest.fixture(scope="session")

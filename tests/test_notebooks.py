@@ -34,20 +34,6 @@ def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path, request)
     assert any("image/png" in data or "<img" in data.get("text/html", "") for data in shown)
 
 
-@pytest.mark.siglip
-def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
-    captions = test_data / "photos-captioned" / "captions.csv"
-    cli("run", "06", "--out", tmp_path, "-p", "captions", captions, "-p", "captions_per_photo", 1)
-    results = load_snapshot(tmp_path / "06_reranking.json").results
-    assert (results["photos"], results["captions"]) == (1000, 1000)
-    assert results["captions_misread"] <= 10
-    # transformers in float32 reaches 70.4 here. With one caption a photo, 3 points is resolved.
-    assert results["recall_at_1"]["content only"]["caption"]["value"] >= 70.4 - 3
-    change = {kind: row["value"] for kind, row in results["against_hard_filter"].items()}
-    assert change["caption"] >= -1
-    assert min(change["caption and year"], change["caption and city"]) >= -1.5
-
-
 def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, other_bundle, photos, tmp_path):
     (photos / "broken.jpg").write_text("not a photo")
     picture(8).save(photos / "<script>.heic")
@@ -92,3 +78,18 @@ def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
     assert exported.results["parity"]["model"]["cosine_min"] > 0.9999
     quantized = NetworkBundle.open(tmp_path / "int8").snapshot
     assert (quantized.space_id, quantized.graph.precision) == (exported.space_id, "int8")
+
+
+# Last, as it can use every core once the other workers are done.
+@pytest.mark.siglip
+def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
+    captions = test_data / "photos-captioned" / "captions.csv"
+    cli("run", "06", "--out", tmp_path, "-p", "captions", captions, "-p", "captions_per_photo", 1)
+    results = load_snapshot(tmp_path / "06_reranking.json").results
+    assert (results["photos"], results["captions"]) == (1000, 1000)
+    assert results["captions_misread"] <= 10
+    # transformers in float32 reaches 70.4 here. With one caption a photo, 3 points is resolved.
+    assert results["recall_at_1"]["content only"]["caption"]["value"] >= 70.4 - 3
+    change = {kind: row["value"] for kind, row in results["against_hard_filter"].items()}
+    assert change["caption"] >= -1
+    assert min(change["caption and year"], change["caption and city"]) >= -1.5

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from cookbook.core.bundle import Bundle
+from cookbook.core.bundle import GAZETTEER, Bundle
 from cookbook.core.errors import CheckError, InputError
+from cookbook.core.locations import cache_folder
 from cookbook.core.snapshot_file import save_snapshot
 from cookbook.export import to_onnx
 from cookbook.measure.parity import measure_parity
@@ -51,11 +52,18 @@ def test_graphs_are_static_and_name_no_path(tiny_int8_bundle, side, shape):
         assert trace.encode() not in tiny_int8_bundle.graph(side).read_bytes()
 
 
+@pytest.fixture
+def no_graphs_cached(tiny_int8_bundle, tmp_path, monkeypatch):
+    """The gazetteer stays, which only the default snapshot's test compiles again."""
+    shutil.copytree(cache_folder() / "gazetteer", tmp_path / "cache" / "gazetteer")
+    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.mark.usefixtures("no_graphs_cached")
 def test_a_scan_is_recorded_and_then_replayed(cli, tiny_int8_bundle, tmp_path, monkeypatch):
     snapshot = tiny_int8_bundle.snapshot
     assert snapshot.image_tower.quantization.calibration_digest
     assert len(snapshot.results["text_sensitivity"]) == 13
-    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "empty cache"))
     monkeypatch.delattr("cookbook.recipes.planning.scan_layers")
     built = cli.json("build", tiny_int8_bundle.folder, "--out", tmp_path / "again")
     assert built["feature_version"] == snapshot.feature_version
@@ -76,6 +84,7 @@ def test_a_damaged_cached_graph_is_made_again(tiny_int8_bundle):
     assert towers.graph("text").read_bytes() == tiny_int8_bundle.graph("text").read_bytes()
 
 
+@pytest.mark.usefixtures("no_graphs_cached")
 def test_an_export_with_wrong_numbers_is_not_kept(tiny_snapshot, tmp_path, monkeypatch):
     export = to_onnx.export_onnx
 
@@ -85,7 +94,6 @@ def test_an_export_with_wrong_numbers_is_not_kept(tiny_snapshot, tmp_path, monke
         weights.raw_data = (-np.frombuffer(weights.raw_data, np.float32)).tobytes()
         return graph
 
-    monkeypatch.setenv("COOKBOOK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(to_onnx, "export_onnx", wrong)
     with pytest.raises(CheckError, match="disagrees with torch"):
         build_bundle(tiny_snapshot, tmp_path / "bundle")
@@ -122,6 +130,7 @@ def test_the_default_snapshot_rebuilds_elsewhere_with_an_empty_cache(default_bun
     run([*COOKBOOK, "build", "photo-search", "--out", "again"], env=env, cwd=tmp_path)
     again = Bundle.open(tmp_path / "again")
     assert again.snapshot.identities() == default_bundle.snapshot.identities()
+    assert again.digests[GAZETTEER] == default_bundle.digests[GAZETTEER]
     first, second = (np.load(bundle.folder / "probes.npz") for bundle in (default_bundle, again))
     for name in ("image_vectors", "text_vectors"):
         np.testing.assert_allclose(first[name], second[name], atol=1e-6)
