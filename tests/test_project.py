@@ -55,6 +55,12 @@ def test_make_demo_passes_its_arguments_as_typed(tmp_path):
     assert run(make, cwd=ROOT).stdout.splitlines() == words[:-6]
 
 
+def test_the_quick_run_judges_the_towers_on_the_demos_sample():
+    make = ["make", "--no-print-directory", "--old-file=env", "--dry-run", "demo"]
+    (notebook,) = find_notebooks(["04"])
+    assert f"-p sample_size {notebook.small['sample_size']} " in run(make, cwd=ROOT).stdout
+
+
 def test_the_readme_lists_every_chapter_and_page():
     readme = (ROOT / "README.md").read_text()
     for notebook in (ROOT / "notebooks").glob("*.ipynb"):
