@@ -23,11 +23,6 @@ class Estimate:
         return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
 
 
-def estimate_tolerances(key: str, points: float) -> dict[str, float]:
-    """For the estimates under `key`. Near 0 or 100, an interval's end outruns its value."""
-    return {f"{key}.*": points, f"{key}.*low": 2 * points, f"{key}.*high": 2 * points}
-
-
 def wilson(hits: float, count: float) -> tuple[float, float]:
     centre = hits + Z_95**2 / 2
     half = Z_95 * (hits * (count - hits) / count + Z_95**2 / 4) ** 0.5

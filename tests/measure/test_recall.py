@@ -3,9 +3,8 @@ import sys
 import numpy as np
 import pytest
 
-from cookbook.measure.estimates import estimate_tolerances
 from cookbook.measure.process import peak_memory
-from cookbook.measure.recall import rank_answers, recall, recall_change, recall_tolerance
+from cookbook.measure.recall import rank_answers, recall, recall_change
 from cookbook.vectors.embeddings import Embeddings
 
 
@@ -44,16 +43,3 @@ def test_peak_memory_counts_children():
     hog = "import time; held = b'x' * 100_000_000; time.sleep(1)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {hog!r}])"
     assert 100 < peak_memory([sys.executable, "-c", parent]).pss < 200
-
-
-@pytest.mark.parametrize("count", [32, 108])
-def test_a_check_lets_two_captions_flip_at_any_recall_but_not_three(count):
-    answers = range(count)
-    allowed = estimate_tolerances("recall", recall_tolerance(count))
-    found = [
-        recall(np.where(np.arange(count) < hits, 1, 99), answers)[1] for hits in range(count + 1)
-    ]
-    for before, two, three in zip(found, found[2:], found[3:], strict=False):
-        assert two.value - before.value <= allowed["recall.*"] < three.value - before.value
-        assert two.low - before.low <= allowed["recall.*low"]
-        assert two.high - before.high <= allowed["recall.*high"]
