@@ -79,13 +79,13 @@ class Trial:
         for caption, answer in zip(self._data.captions, self._data.answers, strict=True):
             by_photo.setdefault(answer, []).append(caption)
         asked = [(c, at) for at, some in by_photo.items() for c in some[:captions_per_photo]]
+        # These turn on near ties, and need no caption, so every photo gets one.
+        vague = [(_VAGUE, at) for at in range(len(self.photos))]
         return {
             "caption": self._questions(asked),
             "caption and year": self._questions(asked, when=lambda s: f"in {s.taken_at.year}"),
             "caption and city": self._questions(asked, where=lambda s: f"in {s.city}"),
-            "vague word and day": self._questions(
-                [(_VAGUE, at) for at in by_photo], when=lambda s: f"on {s.taken_at.date()}"
-            ),
+            "vague word and day": self._questions(vague, when=lambda s: f"on {s.taken_at.date()}"),
         }
 
     def searched(self, questions: Questions, recipe: Ranking | None = None) -> Ranks:
