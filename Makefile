@@ -19,7 +19,7 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 
 demo: env
 	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
-		-p every_scheme false -p classifier "" -p sample_size 8 \
+		-p every_scheme false -p classifier "" -p sample_size 16 \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
 # Each core has a worker, so further threads would only spin and wait for each other.
