@@ -12,7 +12,7 @@ from cookbook.core.errors import InputError, needs_extra
 
 with needs_extra("split", "Talking to a broker"):
     from paho.mqtt.client import Client
-    from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+    from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
     from paho.mqtt.packettypes import PacketTypes
     from paho.mqtt.properties import Properties
 
@@ -53,12 +53,14 @@ class Connection:
     def __init__(self, broker: Broker, topic: str, receive: Callable[[str, bytes], None]) -> None:
         self._topic, self._receive = topic, receive
         self._ready, self._problem = threading.Event(), ""
+        self._sending, self._is_online = threading.Lock(), False
+        self._held: list[tuple[str, bytes]] = []
+        self._accepted = self._acknowledged = 0
         client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv5)
         self._client = client
         client.on_socket_open, client.on_connect = _without_delay, self._connected
         client.on_subscribe, client.on_message = self._subscribed, self._received
-        client.on_disconnect = self._disconnected
-        client.max_queued_messages_set(OUTBOX)
+        client.on_disconnect, client.on_publish = self._disconnected, self._published
         client.reconnect_delay_set(1, 4)
         if broker.username:
             client.username_pw_set(broker.username, broker.password)
@@ -83,8 +85,16 @@ class Connection:
             )
 
     def send(self, topic: str, payload: bytes) -> bool:
-        """At least once. False, if too many wait for the broker already."""
-        return self._client.publish(topic, payload, qos=1).rc != MQTTErrorCode.MQTT_ERR_QUEUE_SIZE
+        """At least once, and in order. False, if too many wait for the broker already."""
+        with self._sending:
+            if self._accepted - self._acknowledged >= OUTBOX:
+                return False
+            self._accepted += 1
+            if self._is_online:
+                self._client.publish(topic, payload, qos=1)
+            else:  # during a handshake, paho would send it ahead of those that wait
+                self._held.append((topic, payload))
+            return True
 
     def close(self) -> None:
         self._client.disconnect()
@@ -96,10 +106,18 @@ class Connection:
         else:  # each time, as a restarted broker has forgotten it
             client.subscribe(self._topic, qos=1)
 
-    def _subscribed(self, _client: Client, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
+    def _subscribed(self, client: Client, _data: Any, _id: int, reasons: Any, _more: Any) -> None:
+        with self._sending:
+            for topic, payload in self._held:
+                client.publish(topic, payload, qos=1)
+            self._held, self._is_online = [], True
         self._settle(f"it said '{reasons[0]}' of {self._topic}" if reasons[0].is_failure else "")
 
+    def _published(self, *_: Any) -> None:
+        self._acknowledged += 1  # without our lock: paho holds its own, which `send` may wait for
+
     def _disconnected(self, *_: Any) -> None:
+        self._is_online = False
         self._settle("it closed the connection")
 
     def _settle(self, problem: str) -> None:

@@ -38,6 +38,33 @@ def test_each_window_is_settled_once_through_a_restart(split, vectors, mosquitto
         assert list(verdict.probabilities) == ([] if verdict.lost else expected)
 
 
+def test_a_message_sent_during_the_handshake_does_not_overtake(mosquitto):
+    class Eager(Connection):
+        is_restarted = False
+
+        def _connected(self, *details):
+            super()._connected(*details)
+            if self.is_restarted:
+                self.send("echo", b"second")
+
+    heard = queue.Queue()
+    with closing(Eager(Broker(mosquitto.address), "echo", lambda _, raw: heard.put(raw))) as link:
+        mosquitto.stop()
+        link.send("echo", b"first")
+        link.is_restarted = True
+        mosquitto.start()
+        assert [heard.get(timeout=30) for _ in range(2)] == [b"first", b"second"]
+
+
+def test_the_outbox_empties_as_the_broker_takes_messages(mosquitto):
+    heard = queue.Queue()
+    link = Connection(Broker(mosquitto.address), "echo", lambda _, raw: heard.put(raw))
+    with closing(link):
+        for _ in range(2 * OUTBOX):
+            assert link.send("echo", b"again")
+            assert heard.get(timeout=30) == b"again"
+
+
 def test_without_a_broker_the_outbox_is_bounded(split, vectors, mosquitto):
     with closing(Device(split, Broker(mosquitto.address), "a", stride=1, timeout=0.1)) as device:
         mosquitto.stop()
