@@ -1,5 +1,6 @@
 """ONNX Runtime on the CPU."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,9 @@ class OnnxRunner:
         options.log_severity_level = _FATAL_ONLY
         # Idle workers would otherwise spin on cores that other work needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Within a run too, where OpenMP's variable says that the cores are shared.
+        if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive":
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.disable_prepacking", str(int(brief)))
         # Planned buffers are held for a whole run, once for each caller. The arena needs less.
         options.enable_mem_pattern = options.enable_mem_reuse = callers == 1

@@ -16,6 +16,17 @@ def runner(tiny_int8_bundle):
     return OnnxRunner(tiny_int8_bundle.graph("image"), threads=1)
 
 
+def test_threads_sleep_only_where_the_cores_are_shared(tiny_int8_bundle, monkeypatch):
+    def spinning(policy):
+        monkeypatch.setenv("OMP_WAIT_POLICY", policy)
+        options = OnnxRunner(tiny_int8_bundle.graph("image"), threads=2).session.get_session_options
+        return options().get_session_config_entry("session.intra_op.allow_spinning")
+
+    assert spinning("PASSIVE") == "0"
+    with pytest.raises(RuntimeError, match="allow_spinning"):  # left to the runtime
+        spinning("")
+
+
 def test_outputs_are_the_callers_own(runner):
     first = runner.run({"pixels": A})["vector"]
     kept = first.copy()
