@@ -52,8 +52,10 @@ def bench_index(
             for kind, times in peer_ms.items():
                 times.append(float(time_command(peer(kind)).stdout) * 1e3 / count)
         announce("Measuring memory")
-        memory = peak_memory(ours(Path(scratch, "memory")))
-        peer_memory = {kind: peak_memory(peer(kind, _PEER_MEMORY_PHOTOS)) for kind in _PEERS}
+        memory = peak_memory(ours(Path(scratch, "memory")), rough=small)
+        peer_memory = {
+            kind: peak_memory(peer(kind, _PEER_MEMORY_PHOTOS), rough=small) for kind in _PEERS
+        }
         parity = _against_full_decode(bundle, Path(scratch, "0"))
 
     made_up = "" if photos else "made-up 12-megapixel "

@@ -53,7 +53,9 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
         peer = [*python, "-c", _SCRIPT, *_TEXT_TOWERS[checkpoint.family], json.dumps(options)]
         peer += [str(checkpoint.folder), f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
         announce(f"Searching {count:,} photos")
-        memory, peer_memory = (peak_memory([*words, sentences[0]]) for words in (ours, peer))
+        memory, peer_memory = (
+            peak_memory([*words, sentences[0]], rough=small) for words in (ours, peer)
+        )
         runs = [[time_command([*words, text]) for words in (ours, peer)] for text in sentences]
 
     shared = [

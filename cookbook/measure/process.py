@@ -14,7 +14,7 @@ import psutil
 
 from cookbook.core.errors import CheckError
 
-_SAMPLE_SECONDS = 0.01
+_SAMPLE_SECONDS, _ROUGH_SECONDS = 0.01, 0.1
 
 
 class Timed(NamedTuple):
@@ -47,12 +47,14 @@ def time_command(command: Sequence[str]) -> Timed:
     return Timed(child.stdout.decode(), seconds)
 
 
-def peak_memory(command: Sequence[str]) -> PeakMemory:
+def peak_memory(command: Sequence[str], *, rough: bool = False) -> PeakMemory:
+    """Watching keeps a core busy. `rough` looks less often, and may miss a short peak."""
+
     def sizes(process: psutil.Process) -> tuple[int, ...]:
         family = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
         return sum(getattr(f, "pss", f.rss) for f in family), sum(f.rss for f in family)
 
-    return PeakMemory(*_peaks(command, sizes, 2)[1])
+    return PeakMemory(*_peaks(command, sizes, 2, _ROUGH_SECONDS if rough else _SAMPLE_SECONDS)[1])
 
 
 def watch_command(command: Sequence[object]) -> Watched:
@@ -65,12 +67,15 @@ def watch_command(command: Sequence[object]) -> Watched:
         memory = process.memory_info()
         return (memory.rss - getattr(memory, "shared", 0),)
 
-    run, (peak,) = _peaks([str(word) for word in command], private, 1)
+    run, (peak,) = _peaks([str(word) for word in command], private, 1, _SAMPLE_SECONDS)
     return Watched(*run, peak)
 
 
 def _peaks(
-    command: Sequence[str], read: Callable[[psutil.Process], tuple[int, ...]], count: int
+    command: Sequence[str],
+    read: Callable[[psutil.Process], tuple[int, ...]],
+    count: int,
+    pause: float,
 ) -> tuple[Timed, list[float]]:
     """The highest that each of `count` readings gets, in MB."""
     peaks, start = [0] * count, time.perf_counter()
@@ -80,7 +85,7 @@ def _peaks(
             while child.poll() is None:
                 with suppress(psutil.Error):
                     peaks = list(map(max, peaks, read(process)))
-                time.sleep(_SAMPLE_SECONDS)
+                time.sleep(pause)
         seconds = time.perf_counter() - start
         out.seek(0)
         log.seek(0)

@@ -39,7 +39,8 @@ def test_a_difference_is_paired():
     assert (change[5].low, change[5].high) == (0, 0)
 
 
-def test_peak_memory_counts_children():
+@pytest.mark.parametrize("rough", [False, True])
+def test_peak_memory_counts_children(rough):
     hog = "import time; held = b'x' * 100_000_000; time.sleep(1)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {hog!r}])"
-    assert 100 < peak_memory([sys.executable, "-c", parent]).pss < 200
+    assert 100 < peak_memory([sys.executable, "-c", parent], rough=rough).pss < 200
