@@ -39,10 +39,11 @@ find_python() {
 }
 
 # uv is several times quicker. It does not read pip's settings, so behind a mirror it may fail.
-# Without bytecode, under PYTHONDONTWRITEBYTECODE each process would compile its imports again.
+# Python compiles the few modules that it needs once, but under PYTHONDONTWRITEBYTECODE every time.
 install_project() {
     logged "$prefix/bin/python" -m pip install --constraint constraints.txt uv
-    "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs --compile-bytecode \
+    "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
+        ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
         --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 ||
         logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
     logged "$prefix/bin/python" -m compileall -q cookbook

@@ -49,6 +49,17 @@ def _operators_listed_once():
         exporter.onnxscript_apis.get_torchlib_ops = cache(exporter.onnxscript_apis.get_torchlib_ops)
 
 
+@pytest.fixture(autouse=True)
+def _operators_looked_up_when_new():
+    """Each export has torch look up the same composite operators, hundreds of times."""
+    utils = sys.modules.get("torch._export.utils")
+    if utils and utils._materialize_cpp_cia_ops.__module__ == utils.__name__:
+        listed = sys.modules["torch"]._C._dispatch_get_registrations_for_dispatch_key
+        look_up = utils._materialize_cpp_cia_ops
+        once = cache(lambda operators: look_up())
+        utils._materialize_cpp_cia_ops = lambda: once(tuple(listed("CompositeImplicitAutograd")))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     folder = os.environ.get("COOKBOOK_TEST_DATA")
