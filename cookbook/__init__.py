@@ -1,10 +1,72 @@
-"""Edge Cookbook: from a PyTorch checkpoint to a model that runs on a device."""
+"""Edge Cookbook: from a PyTorch model to a bundle that runs on a device.
+
+Each public name is imported when it is first used, so `import cookbook` loads no other package.
+"""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from cookbook.bench.benchmark import benchmark
+    from cookbook.bundle.bundle import Bundle
+    from cookbook.core.errors import CheckError, InputError
+    from cookbook.library import Library
+    from cookbook.resolve import diff, load
+    from cookbook.toolchain.build import build
+    from cookbook.toolchain.evaluation.audit import audit
+    from cookbook.toolchain.evaluation.compare import compare
+    from cookbook.toolchain.evaluation.drift import drift
+    from cookbook.toolchain.evaluation.recall import evaluate
+    from cookbook.toolchain.export import export
+    from cookbook.toolchain.quantization.quantize import quantize
+
+__all__ = [
+    "Bundle",
+    "CheckError",
+    "InputError",
+    "Library",
+    "__version__",
+    "audit",
+    "benchmark",
+    "build",
+    "compare",
+    "diff",
+    "drift",
+    "evaluate",
+    "export",
+    "load",
+    "quantize",
+]
 __version__ = "0.1.0"
+
+_MODULES = {
+    "export": "toolchain.export",
+    "quantize": "toolchain.quantization.quantize",
+    "build": "toolchain.build",
+    "load": "resolve",
+    "Bundle": "bundle.bundle",
+    "Library": "library",
+    "compare": "toolchain.evaluation.compare",
+    "audit": "toolchain.evaluation.audit",
+    "evaluate": "toolchain.evaluation.recall",
+    "benchmark": "bench.benchmark",
+    "diff": "resolve",
+    "drift": "toolchain.evaluation.drift",
+    "InputError": "core.errors",
+    "CheckError": "core.errors",
+}
 
 # Both libraries read these once, on import, and report home without them.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for a lazy one
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'cookbook' has no attribute '{name}'")
+        return getattr(import_module(f"cookbook.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

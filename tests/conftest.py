@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import platform
@@ -10,12 +11,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import cookbook
 from cookbook.cli import main
-from cookbook.core.allocator import collect_seldom
-from cookbook.core.snapshot_file import load_snapshot
-from cookbook.recipes.build import build_bundle, cached_bundle
-from cookbook.recipes.planning import without_plans
-from cookbook.recipes.snapshots import snapshot_for
+from cookbook.resolve import find_snapshot
+from cookbook.toolchain.build import cached_bundle
+from cookbook.toolchain.models.resolve import resolve_model
+from cookbook.toolchain.quantization.planning import without_plans
 
 from helpers import NETWORKS, TODAY, write_clip, write_photos, write_tiny_checkpoint
 
@@ -23,7 +24,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
-collect_seldom()
+# torch and its exporters make millions of lasting objects, which each collection would walk.
+gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,19 +74,19 @@ def test_data():
 def tiny_snapshot(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoint") / "tiny"
     write_tiny_checkpoint(folder)
-    snapshot = snapshot_for(str(folder))
+    snapshot = resolve_model(str(folder)).search_snapshot()
     return snapshot.changed(preprocessing=snapshot.preprocessing.changed(decode="reduced"))
 
 
 @pytest.fixture(scope="session")
 def tiny_bundle(tiny_snapshot, tmp_path_factory):
-    return build_bundle(tiny_snapshot, tmp_path_factory.mktemp("bundles") / "float32")
+    return cookbook.build(tiny_snapshot, out=tmp_path_factory.mktemp("bundles") / "float32")
 
 
 @pytest.fixture(scope="session")
 def tiny_int8_bundle(tiny_snapshot, tmp_path_factory):
     snapshot = without_plans(tiny_snapshot, calibration_size=4)
-    return build_bundle(snapshot, tmp_path_factory.mktemp("bundles") / "int8")
+    return cookbook.build(snapshot, out=tmp_path_factory.mktemp("bundles") / "int8")
 
 
 @pytest.fixture(scope="session")
@@ -92,7 +94,10 @@ def other_bundle(tmp_path_factory):
     """Another tiny model, of the same dimension."""
     folder = tmp_path_factory.mktemp("checkpoint") / "other"
     write_tiny_checkpoint(folder, seed=1)
-    return build_bundle(snapshot_for(str(folder)), tmp_path_factory.mktemp("bundles") / "other")
+    return cookbook.build(
+        resolve_model(str(folder)).search_snapshot(),
+        out=tmp_path_factory.mktemp("bundles") / "other",
+    )
 
 
 @pytest.fixture(scope="session")
@@ -103,36 +108,35 @@ def tiny_clip(tmp_path_factory):
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):
     """A function of tests/networks.py as a bundle, made once."""
-    from cookbook.recipes.cached_exports import named_network
-    from cookbook.recipes.exporting import export_network
-    from cookbook.recipes.targets import Target
+    from cookbook.toolchain.networks import export_network
+    from cookbook.toolchain.targets import Target
 
     @cache
     def export(name, *target, **options):
         folder, attempts = tmp_path_factory.mktemp(name), Target(*target, **options).attempts()
-        network = named_network(f"{NETWORKS}:{name}")
-        return export_network(network, attempts, folder / "bundle", folder / "log").bundle
+        network = resolve_model(f"{NETWORKS}:{name}").network()
+        return export_network(network, attempts, folder / "bundle", folder / "log")
 
     return export
 
 
 @pytest.fixture(scope="session")
 def default_bundle():
-    return cached_bundle(load_snapshot("photo-search"))
+    return cached_bundle(find_snapshot("photo-search"))
 
 
 @pytest.fixture(scope="session")
 def reference(default_bundle):
-    from cookbook.models.reference import Reference
-    from cookbook.recipes.towers import Towers
+    from cookbook.toolchain.models.reference import Reference
+    from cookbook.toolchain.towers import Towers
 
     snapshot = default_bundle.snapshot
     return Reference(Towers(snapshot).checkpoint, snapshot.space_id)
 
 
 @pytest.fixture
-def recipe():
-    return load_snapshot("photo-search").preprocessing
+def preprocessing():
+    return find_snapshot("photo-search").preprocessing
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ from typing import NamedTuple, get_args
 
 from hypothesis import strategies as st
 
-from cookbook.core.network_snapshot import NetworkSnapshot
-from cookbook.core.snapshot import IDENTITIES, Recorded
-from cookbook.core.snapshot_file import load_snapshot, parse_snapshot, snapshot_text
-from cookbook.core.tower import Rewrite
+from cookbook.backends.config import Rewrite
+from cookbook.bundle.snapshot import IDENTITIES, BaseSnapshot, NetworkSnapshot
+from cookbook.bundle.snapshot_file import parse_snapshot, snapshot_text
+from cookbook.resolve import find_snapshot
 
-DEFAULT = load_snapshot("photo-search").changed(
+DEFAULT = find_snapshot("photo-search").changed(
     data={"a": "0"}, seeds={"a": 0}, tolerances={"a": 0}, results={"a": 0}, versions={"a": "0"}
 )
 ALL, FEATURE, QUERY, NONE = set(IDENTITIES), {"feature_version"}, {"query_version"}, set()
@@ -120,7 +120,7 @@ EDITS = {
 
 NETWORK = NetworkSnapshot.model_validate(
     {
-        **{name: getattr(DEFAULT, name) for name in (*Recorded.model_fields, "preprocessing")},
+        **{name: getattr(DEFAULT, name) for name in (*BaseSnapshot.model_fields, "preprocessing")},
         "model": {"source": "a", "weights_digest": "0" * 64, "architecture": {"class": "A"}},
         **dict.fromkeys(("inputs", "outputs"), ({"name": "a", "shape": [1], "dtype": "bool"},)),
         "graph": DEFAULT.image_tower,

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cookbook.chapters.native import build_classifier
-from cookbook.core.bundle import NetworkBundle
-from cookbook.measure.agreement import measure_agreement
-from cookbook.recipes.cached_exports import cached_export, named_network
-from cookbook.recipes.networks import Loading, prepare
-from cookbook.recipes.targets import Target
-from cookbook.runtimes.parts import network_part
-from cookbook.samples.demo import demo_captions
+from cookbook.backends.agreement import measure_agreement
+from cookbook.bundle.bundle import Bundle
+from cookbook.lab.native import build_classifier
+from cookbook.toolchain.demo import demo_captions
+from cookbook.toolchain.models.exportable import LoadOptions, prepare
+from cookbook.toolchain.models.resolve import resolve_model
+from cookbook.toolchain.networks import cached_export
+from cookbook.toolchain.targets import Target
 
 from helpers import NETWORKS, flip_byte, picture, run
 
@@ -23,7 +23,9 @@ pytestmark = pytest.mark.native
 
 @pytest.fixture(scope="module")
 def bundle():
-    return cached_export(named_network("torchvision:mobilenet_v3_small (random)"), Target("ncnn"))
+    return cached_export(
+        resolve_model("torchvision:mobilenet_v3_small (random)").network(), Target("ncnn")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +44,7 @@ def pictures(tmp_path_factory):
 
 
 def assert_agrees(program, bundle, pictures):
-    part = network_part(bundle)
+    part = bundle.part()
     expected = list(map(part.graph.open(1).run, part.photo_inputs(pictures)))
     answers = program.classify(bundle.folder / "ncnn_config.ini", pictures)
     assert measure_agreement(expected, [{"a": a.logits} for a in answers]).cosine_min > 0.9999
@@ -66,14 +68,14 @@ def test_it_agrees_on_aarch64(bundle, pictures):
 def test_squashing_with_each_filter(cli, program, pictures, tmp_path, filter_name):
     flags = ["--mean", 0.4, 0.5, 0.6, "--std", 0.1, 0.2, 0.3, "--filter", filter_name]
     cli("export", f"{NETWORKS}:residual", "--to", "ncnn", "--out", tmp_path / "b", *flags)
-    assert_agrees(program, NetworkBundle.open(tmp_path / "b"), pictures)
+    assert_agrees(program, Bundle.open(tmp_path / "b"), pictures)
 
 
 def test_an_odd_margin_is_halved_as_the_recipe_says(program, pictures, tmp_path):
     Image.open(pictures[0]).resize((259, 256)).save(odd := tmp_path / "odd.bmp")  # 17.5 a side
-    loading = Loading(random_weights=True, picture={"resize": "crop-floor"})
+    loading = LoadOptions(random_weights=True, picture={"resize": "crop-floor"})
     network = prepare("torchvision:mobilenet_v3_small", loading, tmp_path / "log")
-    part = network_part(bundle := cached_export(network, Target("ncnn")))
+    part = (bundle := cached_export(network, Target("ncnn"))).part()
     expected = part.graph.open(1).run(part.photo_inputs([odd])[0])["output"][0]
     ini = shutil.copytree(bundle.folder, tmp_path / "bundle") / "ncnn_config.ini"
 

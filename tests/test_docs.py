@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
+from cookbook.bundle.snapshot_file import save_snapshot
 from cookbook.cli import _parsed, main
-from cookbook.core.snapshot_file import save_snapshot
 from cookbook.inputs.video import write_video
 
 from helpers import ROOT, picture, run, write_photos

@@ -117,7 +117,7 @@ def test_clip_needs_no_more_than_a_plain_install(cli, device, tiny_clip, photos,
 
 def test_telemetry_is_off_before_its_libraries_load(no_sockets, tmp_path):
     code = (
-        "import cookbook.models.checkpoint, os, huggingface_hub.constants as hub;"
+        "import cookbook.toolchain.models.checkpoint, os, huggingface_hub.constants as hub;"
         "print(os.environ['ORT_DISABLE_TELEMETRY'], hub.HF_HUB_DISABLE_TELEMETRY)"
     )
     assert run([sys.executable, "-c", code], env=no_sockets).stdout.split() == ["1", "True"]
@@ -155,7 +155,7 @@ def test_notebooks_and_snapshots_ship(source, wheel, repository, photos, tmp_pat
     # Borrows this environment's gigabytes of dependencies, but not its link to the checkout.
     (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    where = "from cookbook.core.locations import shipped; print(shipped('notebooks'))"
+    where = "from cookbook.core.cache import shipped; print(shipped('notebooks'))"
     assert run([scripts / "python", "-c", where], cwd=tmp_path).stdout.startswith(str(packages))
 
     command = [scripts / "cookbook", "run", "05_search", "--small", "-p", "photos", photos]

@@ -1,10 +1,10 @@
 import nbformat
 import pytest
 
-from cookbook.core.bundle import NetworkBundle
-from cookbook.core.locations import shipped
-from cookbook.core.snapshot_file import load_any_snapshot, load_snapshot
-from cookbook.running.notebooks import find_notebooks
+from cookbook.bundle.bundle import Bundle
+from cookbook.core.cache import shipped
+from cookbook.lab.notebooks import find_notebooks
+from cookbook.resolve import find_snapshot
 
 from helpers import NETWORKS, picture
 
@@ -23,9 +23,9 @@ def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path, request)
     if "tflm" in notebook.name:
         request.getfixturevalue("micro_wheel")
     (done,) = cli.json("run", notebook.name, "--small", "--check", "--out", tmp_path)["notebooks"]
-    recorded = load_any_snapshot(done["snapshot"])
+    recorded = find_snapshot(done["snapshot"])
     assert recorded.data and recorded.results and recorded.tolerances and recorded.versions
-    at_full_size = load_any_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.json")
+    at_full_size = find_snapshot(shipped("snapshots") / "results" / f"{notebook.name}.json")
     assert recorded.identities() == at_full_size.identities()
     cells = nbformat.read(done["notebook"], as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
@@ -60,9 +60,9 @@ def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, other_bundle, 
 
     assert printed.count(str(photos)) == 6
     assert (
-        load_snapshot(tmp_path / "05_search.json").image_tower == load_snapshot(planned).image_tower
+        find_snapshot(tmp_path / "05_search.json").image_tower == find_snapshot(planned).image_tower
     )
-    assert load_snapshot(planned).image_tower.precision == "int8"
+    assert find_snapshot(planned).image_tower.precision == "int8"
     cells = nbformat.read(tmp_path / "05_search.ipynb", as_version=4).cells
     html = "".join(
         o.get("data", {}).get("text/html", "") for c in cells for o in c.get("outputs", ())
@@ -74,9 +74,9 @@ def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
     options = ["--small", "--out", tmp_path, "-p", "model", f"{NETWORKS}:two_sensors"]
     cli("run", "01", "04", *options)
     assert "its inputs are made up" in cli.err
-    exported = load_any_snapshot(tmp_path / "01_export.json")
+    exported = find_snapshot(tmp_path / "01_export.json")
     assert exported.results["parity"]["model"]["cosine_min"] > 0.9999
-    quantized = NetworkBundle.open(tmp_path / "int8").snapshot
+    quantized = Bundle.open(tmp_path / "int8").snapshot
     assert (quantized.space_id, quantized.graph.precision) == (exported.space_id, "int8")
 
 
@@ -85,7 +85,7 @@ def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
 def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
     captions = test_data / "photos-captioned" / "captions.csv"
     cli("run", "06", "--out", tmp_path, "-p", "captions", captions, "-p", "captions_per_photo", 1)
-    results = load_snapshot(tmp_path / "06_reranking.json").results
+    results = find_snapshot(tmp_path / "06_reranking.json").results
     assert (results["photos"], results["captions"]) == (1000, 1000)
     assert results["captions_misread"] <= 10
     # transformers in float32 reaches 70.4 here. With one caption a photo, 3 points is resolved.

@@ -9,7 +9,7 @@ from importlib import import_module
 import pytest
 
 from cookbook.cli import _VERBS
-from cookbook.running.notebooks import find_notebooks
+from cookbook.lab.notebooks import find_notebooks
 
 from helpers import COOKBOOK, ROOT, run
 

@@ -9,8 +9,8 @@ from typing import Any
 import nbformat
 
 from cookbook.core.errors import InputError
-from cookbook.running.checking import committed_path
-from cookbook.running.notebooks import Notebook
+from cookbook.lab.checking import committed_path
+from cookbook.lab.notebooks import Notebook
 from tools import ROOT
 
 _LONGEST_CELL = 40  # lines, apart from the imports

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from cookbook.bench.rows import Row, compare
-from cookbook.measure.timing import time_in_turns
+from cookbook.bench.harness import Row, compare
+from cookbook.core.timing import time_in_turns
+from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.vectors.distances import Metric, distances
 
 _DIM = 512
@@ -47,17 +48,17 @@ def bench_kernel(*, small: bool) -> list[Row]:
 
 def bench_routes(*, small: bool) -> list[Row]:
     """From a tensor to its cosine distances, network included. Ours is MNN and then the kernel."""
-    from cookbook.matching.features import FeatureExtractor
-    from cookbook.matching.in_mnn import HEADS, with_head
-    from cookbook.matching.in_ncnn import DistanceLayer, WithLayer
-    from cookbook.recipes.cached_exports import exporter
-    from cookbook.recipes.targets import Target
+    from cookbook.bundle.encoders import FeatureExtractor
+    from cookbook.lab.exports import exporter
+    from cookbook.toolchain.targets import Target
+    from cookbook.verification.mnn_head import HEADS, with_head
+    from cookbook.verification.ncnn_layer import DistanceLayer, WithLayer
 
-    export = exporter(_MODEL)
+    export = exporter(resolve_model(_MODEL))
     mnn, ncnn = (FeatureExtractor(export(Target(name))) for name in ("mnn", "ncnn"))
     random = np.random.default_rng(0)
     gallery = random.standard_normal((200 if small else 10_000, _DIM), np.float32)
-    shape = (3, mnn.recipe.height, mnn.recipe.width, 3)
+    shape = (3, mnn.preprocessing.height, mnn.preprocessing.width, 3)
     pictures = list(random.integers(0, 256, shape, np.uint8))
 
     def on_host(features: Any) -> Any:

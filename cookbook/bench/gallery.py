@@ -9,14 +9,13 @@ import numpy as np
 
 from cookbook.bench import gallery_steps
 from cookbook.bench.gallery_steps import GALLERY, INDEX, QUERIES, open_in
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
+from cookbook.bench.harness import Row, Watched, compare, watch_command
+from cookbook.bundle.bundle import Bundle
 from cookbook.core.progress import announce
+from cookbook.core.statistics import share_found
+from cookbook.core.timing import time_in_turns
 from cookbook.inputs.captions import CaptionedPhotos
-from cookbook.measure.neighbours import share_found
-from cookbook.measure.process import Watched, watch_command
-from cookbook.measure.timing import time_in_turns
-from cookbook.samples.large_gallery import mix_gallery, real_vectors
+from cookbook.lab.datasets import mix_gallery, real_vectors
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Floats
 from cookbook.vectors.gallery_file import write_gallery

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cookbook.core.allocator import release_large_blocks_at_once
+from cookbook.core.processes import release_large_blocks_at_once
 from cookbook.vectors.gallery import Gallery
 from cookbook.vectors.gallery_file import open_gallery
 

@@ -8,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.quiet import quietly
+from cookbook.bench.harness import Row, compare
+from cookbook.core.processes import quietly
 from cookbook.micro.model_file import BUILTIN
-from cookbook.micro.reference import Scales, exact_hard_swish
-from cookbook.micro.single_op import check_layout, single_op, single_op_model
+from cookbook.micro.single_op import (
+    Scales,
+    check_layout,
+    exact_hard_swish,
+    single_op,
+    single_op_model,
+)
 from cookbook.micro.wheel import OPERATOR
 
 _ELEMENTS = 16 * 112 * 112  # MobileNetV3's first activation

@@ -8,18 +8,16 @@ from statistics import mean
 
 import numpy as np
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
+from cookbook.backends.agreement import Parity, measure_parity
+from cookbook.bench.harness import Row, Timed, compare, peak_memory, time_command
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.encoders import ImageEncoder
 from cookbook.core.errors import InputError
-from cookbook.core.parallel import usable_cores
+from cookbook.core.processes import usable_cores
 from cookbook.core.progress import announce
-from cookbook.library.folder import reading_library
-from cookbook.library.walk import walk_photos
-from cookbook.measure.parity import Parity, measure_parity
-from cookbook.measure.process import Timed, peak_memory, time_command
-from cookbook.runtimes.encoders import ImageEncoder
-from cookbook.runtimes.graphs import tower_graph
-from cookbook.samples.camera_photos import camera_photos
+from cookbook.inputs.folders import walk_photos
+from cookbook.lab.datasets import camera_photos
+from cookbook.photos.library.folder import reading_library
 from cookbook.vectors.embeddings import Embeddings
 
 _PEERS = {"plain": "transformers, plain loop", "tuned": "transformers, tuned"}
@@ -82,19 +80,19 @@ def _all_embedded(run: Timed, count: int) -> int:
     embedded: int = json.loads(run.stdout)["embedded"]
     if embedded != count:
         raise InputError(
-            f"Only {embedded} of the {count} files were embedded, so the peers would do more "
-            "work. Use a folder without duplicates and damaged files."
+            f"Only {embedded} of the {count} files were embedded, so the peers would do more work.",
+            "Use a folder without duplicates and damaged files.",
         )
     return embedded
 
 
 def _against_full_decode(bundle: Bundle, folder: Path) -> Parity:
     """The vectors that the command stored, beside the same graph's from every pixel."""
-    snapshot = bundle.snapshot
+    snapshot = bundle.search_snapshot
     with reading_library(folder) as library:
         ids, vectors = zip(*library.store.searchable_vectors(snapshot.feature_version), strict=True)
         paths = [Path(library.store.photos(int(id_))[0].path) for id_ in np.concatenate(ids)]
     full = snapshot.changed(preprocessing=snapshot.preprocessing.changed(decode="full"))
-    encoder = ImageEncoder(tower_graph(full, "image", bundle.folder).open(1), full)
+    encoder = ImageEncoder(full.graph_in(bundle.folder, "image").open(1), full)
     stored = Embeddings(np.concatenate(vectors), snapshot.space_id)
     return measure_parity(encoder.embed_photos(paths, "Decoding in full"), stored)

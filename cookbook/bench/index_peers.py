@@ -11,11 +11,12 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageOps
 
-from cookbook.core.parallel import parallel_map
-from cookbook.core.snapshot_file import load_snapshot
-from cookbook.library.walk import walk_photos
-from cookbook.models.reference import Reference, open_upright
-from cookbook.recipes.towers import Towers
+from cookbook.bundle.snapshot import for_search
+from cookbook.core.processes import parallel_map
+from cookbook.inputs.folders import walk_photos
+from cookbook.resolve import find_snapshot
+from cookbook.toolchain.models.reference import Reference, open_upright
+from cookbook.toolchain.towers import Towers
 
 
 def plain_loop(reference: Reference, paths: list[Path], threads: int) -> None:
@@ -39,7 +40,7 @@ def tuned_loop(reference: Reference, paths: list[Path], threads: int) -> None:
 
 
 def main(kind: str, bundle: str, folder: str, threads: str, photos: str) -> None:
-    snapshot = load_snapshot(bundle)
+    snapshot = for_search(find_snapshot(bundle), bundle)
     reference = Reference(Towers(snapshot).checkpoint, snapshot.space_id)
     paths = [Path(file.path) for file in walk_photos([Path(folder)])][: int(photos)]
     loop = {"plain": plain_loop, "tuned": tuned_loop}[kind]

@@ -1,19 +1,23 @@
 """How `cookbook index` grows with the number of files, and a rescan beside a bare walk."""
 
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 
-from cookbook.bench.rows import Row, compare
-from cookbook.bench.stand_in import SIDE, stand_in_bundle
-from cookbook.core.bundle import Bundle
+from cookbook.backends.config import PLAIN_ONNX
+from cookbook.bench.harness import Row, Watched, compare, time_command, watch_command
+from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.parts import TOKENIZER, write_search_probes
+from cookbook.bundle.snapshot import SIDES, SearchSnapshot, Side
 from cookbook.core.errors import CheckError
+from cookbook.core.files import short_digest
 from cookbook.core.progress import announce
-from cookbook.measure.process import Watched, time_command, watch_command
 
 _PER_FOLDER = 200
 _BARE_WALK = """
@@ -30,6 +34,7 @@ sys.addaudithook(lambda event, what: event == "open" and opened.append(str(what[
 main(sys.argv[1:])
 print(sum(sys.argv[2] in path for path in opened))
 """
+SIDE = 8  # pixels
 
 
 def bench_library(like: Bundle, threads: int | None, *, small: bool) -> list[Row]:
@@ -96,3 +101,40 @@ def _write_files(photos: Path, numbers: range) -> None:
 def _expect(printed: str, key: str, count: int) -> None:
     if json.loads(printed)[key] != count:
         raise CheckError(f"{count:,} files were to be {key}, but indexing said {printed.strip()}.")
+
+
+def stand_in_bundle(like: Bundle, folder: Path) -> Bundle:
+    """Return a bundle whose towers are one random matrix each, so only the library is timed."""
+    real = like.search_snapshot
+    weights = short_digest("stand-in").ljust(len(real.model.weights_digest), "0")
+    snapshot = real.changed(
+        name="stand-in",
+        model=real.model.changed(source="random matrices", weights_digest=weights),
+        preprocessing=real.preprocessing.changed(width=SIDE, height=SIDE),
+        image_tower=PLAIN_ONNX,
+        text_tower=PLAIN_ONNX,
+    )
+    with writing_bundle(folder, snapshot) as draft:
+        shutil.copyfile(like.folder / TOKENIZER, draft / TOKENIZER)
+        for side in SIDES:
+            _write_tower(snapshot, side, draft)
+        write_search_probes(draft, snapshot)
+    return Bundle.open(folder)
+
+
+def _write_tower(snapshot: SearchSnapshot, side: Side, folder: Path) -> None:
+    ((name, spec),) = snapshot.graph_specs()[side].inputs.items()
+    shape, dimension = [size or 1 for size in spec.shape], snapshot.model.dimension
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 20]>
+        tower ({"float" if side == "image" else "int64"}{shape} {name})
+            => (float[1, {dimension}] vector) {{
+            flat = Flatten({name})
+            real = Cast<to = 1>(flat)
+            mixed = MatMul(real, matrix)
+            vector = LpNormalization(mixed)
+        }}""")
+    matrix = np.random.default_rng(0).standard_normal((np.prod(shape), dimension), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(matrix, "matrix"))
+    graph, data = snapshot.graph_in(folder, side).files
+    onnx.save(model, graph, save_as_external_data=True, location=data.name, size_threshold=0)

@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
+from cookbook.bench.harness import Row, compare, peak_memory, time_command
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.progress import announce
+from cookbook.inputs.folders import walk_photos
 from cookbook.inputs.metadata import Capture
-from cookbook.library.folder import writing_library
-from cookbook.library.galleries import refresh_galleries
-from cookbook.library.walk import walk_photos
-from cookbook.measure.process import peak_memory, time_command
-from cookbook.recipes.towers import Towers
-from cookbook.runtimes.loading import load_image_encoder
-from cookbook.samples.demo import demo_captions
-from cookbook.samples.large_gallery import mix_gallery
+from cookbook.lab.datasets import mix_gallery
+from cookbook.photos.library.folder import writing_library
+from cookbook.photos.library.galleries import refresh_galleries
+from cookbook.toolchain.demo import demo_captions
+from cookbook.toolchain.towers import Towers
 from cookbook.vectors.embeddings import Floats
 
 # Only the text tower is loaded, from a local folder, and the vectors are ready in one file.
@@ -31,15 +30,11 @@ with torch.inference_mode():
     query = tower(ids)[output][0].numpy()
 print(numpy.argsort(numpy.load(vectors) @ -query)[:10].tolist())
 """  # noqa: E501
-_TEXT_TOWERS = {
-    "siglip": ("SiglipTextModel", "pooler_output"),
-    "clip": ("CLIPTextModelWithProjection", "text_embeds"),
-}
 
 
 def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
     """Both start cold, with their files in the page cache. The vectors are made up."""
-    demo, count, snapshot = demo_captions(), 120 if small else 12_000, bundle.snapshot
+    demo, count, snapshot = demo_captions(), 120 if small else 12_000, bundle.search_snapshot
     real = load_image_encoder(bundle).embed_photos(demo.photos[: 4 if small else 32], "Photos")
     vectors, sentences = mix_gallery(real, count), demo.captions[: 1 if small else 5]
     with tempfile.TemporaryDirectory() as name:
@@ -48,9 +43,8 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
         np.save(scratch / "vectors.npy", vectors)
         ours = [*python, "-m", "cookbook", "search", "--json", "--library", f"{scratch}/library"]
         checkpoint = Towers(snapshot).checkpoint
-        # CLIP's text configuration need not know the size of the projection.
-        options = {"projection_dim": vectors.shape[1]} if checkpoint.family == "clip" else {}
-        peer = [*python, "-c", _SCRIPT, *_TEXT_TOWERS[checkpoint.family], json.dumps(options)]
+        kind, output, options = checkpoint.family.text_model(vectors.shape[1])
+        peer = [*python, "-c", _SCRIPT, kind, output, json.dumps(options)]
         peer += [str(checkpoint.folder), f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
         announce(f"Searching {count:,} photos")
         memory, peer_memory = (
@@ -86,4 +80,4 @@ def _fill_library(folder: Path, photos: Path, bundle: Bundle, vectors: Floats) -
                 store.add_vector(path.stem, (4000, 3000), version, vectors[int(path.stem)])
                 capture = Capture().with_file(path.name, file.stamp.mtime_ns)
                 store.put_photo_file(file, path.stem, capture)
-        refresh_galleries(library, bundle.snapshot)
+        refresh_galleries(library, bundle.search_snapshot)

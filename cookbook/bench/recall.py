@@ -1,16 +1,16 @@
 """A bundle's recall beside that of transformers in float32, on photos that tuned nothing."""
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
+from cookbook.bench.harness import Row, compare
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.errors import InputError
-from cookbook.core.parallel import usable_cores
+from cookbook.core.processes import usable_cores
+from cookbook.core.timing import time_in_turns
 from cookbook.inputs.captions import CaptionedPhotos
-from cookbook.measure.timing import time_in_turns
-from cookbook.models.reference import Reference
-from cookbook.recipes.evaluation import evaluate_bundle
-from cookbook.recipes.towers import Towers
-from cookbook.runtimes.loading import load_image_encoder
-from cookbook.samples.demo import captioned_photos
+from cookbook.toolchain.demo import captioned_photos
+from cookbook.toolchain.evaluation.recall import evaluate_bundle
+from cookbook.toolchain.models.reference import Reference
+from cookbook.toolchain.towers import Towers
 
 _TIMED_PHOTOS = 8
 
@@ -21,7 +21,7 @@ def bench_recall(
     """Its times are for a photo, from file to vector, on all cores."""
     data = _without_first(captioned or captioned_photos("", 2 if small else 1000), skip)
     result = evaluate_bundle(bundle, data, reference=True)
-    timed, snapshot = data.photos[:_TIMED_PHOTOS], bundle.snapshot
+    timed, snapshot = data.photos[:_TIMED_PHOTOS], bundle.search_snapshot
     embedders = {
         "ours": load_image_encoder(bundle, callers=usable_cores()).embed_photos,
         "peer": Reference(Towers(snapshot).checkpoint, snapshot.space_id).embed_photos,
@@ -44,7 +44,7 @@ def bench_recall(
 def _without_first(data: CaptionedPhotos, count: int) -> CaptionedPhotos:
     rows = [row for row in zip(data.captions, data.answers, strict=True) if row[1] >= count]
     if not rows:
-        raise InputError(f"No captioned photo is left after the first {count}. Lower --skip.")
+        raise InputError(f"No captioned photo is left after the first {count}.", "Lower --skip.")
     return CaptionedPhotos(
         data.photos[count:], [text for text, _ in rows], [at - count for _, at in rows]
     )

@@ -2,22 +2,28 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 
-from cookbook.bench.bare import bare_call
-from cookbook.bench.rows import Row
-from cookbook.core.isolation import isolated
-from cookbook.core.parallel import usable_cores
+from cookbook.backends import export_targets
+from cookbook.backends.agreement import Agreement, measure_agreement, tolerance_for
+from cookbook.bench.harness import Row
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.parts import Part
+from cookbook.core.errors import CheckError, needs_extra
+from cookbook.core.files import MANIFEST, PathLike, to_path
+from cookbook.core.processes import isolated, usable_cores
 from cookbook.core.progress import track
-from cookbook.measure.agreement import Agreement, measure_agreement, tolerance_for
-from cookbook.measure.footprint import own_peak_mb
-from cookbook.runtimes.parts import Part
+from cookbook.core.timing import own_peak_mb
+from cookbook.resolve import load
+from cookbook.toolchain.models.resolve import resolve_model
+from cookbook.toolchain.targets import Target
 
 _ROUNDS, _SECONDS, _LEAST_RUNS = 3, 1.0, 4
+_DEFAULT_MODEL = "torchvision:mobilenet_v3_small"
 
 
 @dataclass(frozen=True)
@@ -93,14 +99,14 @@ def _row(model: str, part: Part, threads: int, trials: list[Trial]) -> Row:
 
 
 def _trial(part: Part, threads: int, seconds: float) -> Trial:
-    part.graph.runner_class()  # importing is not loading
+    module = part.graph.runner_module()  # importing is not loading
     start = time.perf_counter()
     runner = part.graph.open(threads)
     load_ms = (time.perf_counter() - start) * 1e3
     agreement = measure_agreement(part.expected, [runner.run(probe) for probe in part.probes])
     calls = {
         "ours": lambda: runner.run(part.probes[0]),
-        "bare": bare_call(part.graph, runner, part.probes[0]),
+        "bare": module.bare_call(runner, part.probes[0]),
     }
     times = _in_turns(calls, seconds)
     return Trial(agreement, load_ms, own_peak_mb(), times["ours"], times["bare"])
@@ -116,3 +122,38 @@ def _in_turns(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict
             calls[name]()
             times[name].append((time.perf_counter() - start) * 1e3)
     return times
+
+
+def gather(
+    references: Sequence[PathLike], *, random_weights: bool
+) -> tuple[list[tuple[str, Part]], list[dict[str, str]]]:
+    """The parts with their models' names, and the exports that failed, with their reasons."""
+    parts, failures = [], []
+    names: dict[str, str] = {}  # one for each set of weights, however its bundles were made
+    for reference in references or [_DEFAULT_MODEL]:
+        for runtime, bundle in _bundles(reference, random_weights or not references):
+            if isinstance(bundle, CheckError):
+                failures.append(
+                    {"model": str(reference), "runtime": runtime, "reason": str(bundle)}
+                )
+                continue
+            own = bundle.parts
+            name = names.setdefault(bundle.snapshot.space_id, bundle.snapshot.name)
+            parts += [(name if len(own) == 1 else f"{name} {side}", own[side]) for side in own]
+    return parts, failures
+
+
+def _bundles(model: PathLike, random_weights: bool) -> Iterator[tuple[str, Bundle | CheckError]]:
+    if (to_path(model) / MANIFEST).is_file():
+        yield "", load(model)
+        return
+    with needs_extra("convert", "Timing a model that is no bundle"):
+        from cookbook.lab.exports import exporter
+
+        export = exporter(resolve_model(model, random_weights=random_weights))
+        for target in (*map(Target, export_targets()), Target("onnx", dynamic=True)):
+            label = f"{target.to}, dynamic shapes" if target.dynamic else target.to
+            try:
+                yield label, export(target)
+            except CheckError as error:
+                yield label, error

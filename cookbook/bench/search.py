@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
+from cookbook.bench.harness import Row, compare
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
 from cookbook.core.progress import announce
-from cookbook.measure.timing import time_in_turns
-from cookbook.runtimes.loading import load_image_encoder, load_text_encoder
-from cookbook.samples.demo import demo_captions
-from cookbook.samples.large_gallery import mix_gallery
+from cookbook.core.timing import time_in_turns
+from cookbook.lab.datasets import mix_gallery
+from cookbook.toolchain.demo import demo_captions
 from cookbook.vectors import Gallery
 from cookbook.vectors.embeddings import Floats
 

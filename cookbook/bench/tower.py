@@ -7,23 +7,22 @@ from typing import Any
 import onnxruntime
 from numpy.typing import NDArray
 
-from cookbook.bench.rows import Row, compare
-from cookbook.core.bundle import Bundle
-from cookbook.core.parallel import parallel_map, usable_cores
-from cookbook.core.snapshot import Snapshot
-from cookbook.measure.timing import time_in_turns
-from cookbook.recipes.towers import Towers
-from cookbook.runtimes.graphs import tower_graph
-from cookbook.runtimes.runner import run_single
-from cookbook.samples.demo import check_sample
+from cookbook.backends.graph import run_single
+from cookbook.bench.harness import Row, compare
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot import SearchSnapshot
+from cookbook.core.processes import parallel_map, usable_cores
+from cookbook.core.timing import time_in_turns
+from cookbook.toolchain.demo import check_sample
+from cookbook.toolchain.towers import Towers
 
 Run = Callable[[NDArray[Any]], object]
 
 
 def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row]:
     """Decoding is left out. On several cores, ours takes one photo a core, as indexing does."""
-    ours, plain = bundle.snapshot, bundle.snapshot.in_float32()
-    cores, stock_file = threads or usable_cores(), Towers(plain).graph("image")
+    ours, plain = bundle.search_snapshot, bundle.search_snapshot.in_float32()
+    cores, stock_file = threads or usable_cores(), Towers(plain).graph("image").path
 
     def stock(session_threads: int) -> Run:
         options = onnxruntime.SessionOptions()
@@ -33,7 +32,7 @@ def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row
 
     rows, alone = [], stock(1)
     for count in sorted({1, cores}):
-        runner = tower_graph(ours, "image", bundle.folder).open(1, count)
+        runner = ours.graph_in(bundle.folder, "image").open(1, count)
         photos = count * (1 if small else 4)
         turns = {
             "ours": _over(partial(run_single, runner), ours, photos, count),
@@ -48,6 +47,8 @@ def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row
     return rows
 
 
-def _over(run: Run, snapshot: Snapshot, photos: int, callers: int) -> Callable[[None], object]:
+def _over(
+    run: Run, snapshot: SearchSnapshot, photos: int, callers: int
+) -> Callable[[None], object]:
     tensors = Towers(snapshot).tensors("image", check_sample(photos, snapshot.preprocessing))
     return lambda _: list(parallel_map(run, tensors, callers))

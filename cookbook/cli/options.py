@@ -1,24 +1,58 @@
-"""Arguments that several verbs share."""
+"""What verbs share: their registry, common arguments, and printing."""
 
 import argparse
+import json
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from cookbook.core.locations import default_library
+from cookbook.core.cache import default_library
+from cookbook.core.display import Report
+from cookbook.core.files import to_path
+from cookbook.core.progress import announce
+
+Parser = argparse.ArgumentParser
+# It takes the arguments as keywords, and `as_json` if it declares that. It may yield many reports.
+Call = Callable[..., Report | Iterable[Report]]
+
+
+class Verb(NamedTuple):
+    help: str
+    declare: Callable[[Parser], Call]  # adds the arguments, and returns what runs with them
+
+
+class Verbs(dict[str, Verb]):
+    def add(self, help_text: str) -> Callable[[Callable[[Parser], Call]], None]:
+        def register(declare: Callable[[Parser], Call]) -> None:
+            self[declare.__name__] = Verb(help_text, declare)
+
+        return register
+
+
+def job(module: str, name: str) -> Call:
+    """Return a function of the package that is imported only when its verb runs."""
+    return lambda *words, **keywords: getattr(import_module(f"cookbook.{module}"), name)(
+        *words, **keywords
+    )
+
+
+def show(report: Report, *, as_json: bool) -> None:
+    """Print a result to stdout. Everything passes through JSON or `printable`."""
+    if text := json.dumps(report.as_json(), allow_nan=False) if as_json else str(report):
+        print(text, flush=True)
+
+
+def complain(message: object) -> None:
+    announce(f"error: {message}")
 
 
 def user_path(text: str) -> Path:
     if not text:  # an unset shell variable must not mean the current folder
         raise argparse.ArgumentTypeError("the path is empty")
-    try:
-        return Path(text).expanduser()
-    except RuntimeError:  # starts with ~, but names no user
-        return Path(text)
+    return to_path(text)
 
 
 def whole_number(least: int) -> Callable[[str], int]:
@@ -48,22 +82,7 @@ positive = whole_number(1)
 amount = number("a number above 0", lambda value: value > 0)
 
 
-def iso_date(text: str) -> date:
-    with suppress(ValueError):
-        if 1900 <= (day := date.fromisoformat(text)).year <= 2200:
-            return day
-    raise argparse.ArgumentTypeError(f"needs a date from 1900 to 2200, as 2025-06-07, not {text!r}")
-
-
-def month_day(text: str) -> tuple[int, int]:
-    if match := re.fullmatch(r"(?:\d{4}-)?(\d\d?)-(\d\d?)", text.strip()):
-        with suppress(ValueError):
-            day = date(2000, int(match[1]), int(match[2]))  # a leap year
-            return day.month, day.day
-    raise argparse.ArgumentTypeError(f"needs the month and then the day, as 06-07, not {text!r}")
-
-
-def add_library(parser: argparse.ArgumentParser) -> None:
+def add_library(parser: Parser) -> None:
     parser.add_argument(
         "--library",
         type=user_path,
@@ -73,13 +92,13 @@ def add_library(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_record(parser: argparse.ArgumentParser) -> None:
+def add_record(parser: Parser) -> None:
     parser.add_argument(
         "--out", type=user_path, metavar="FILE", help="also write a snapshot with the results"
     )
 
 
-def add_picture(parser: argparse.ArgumentParser) -> None:
+def add_picture(parser: Parser) -> None:
     picture = parser.add_argument_group("preprocessing, in place of the checkpoint's")
     for name in ("--mean", "--std"):
         picture.add_argument(name, type=float, nargs=3, metavar=("R", "G", "B"), help="of 0 to 1")
@@ -90,7 +109,20 @@ def add_picture(parser: argparse.ArgumentParser) -> None:
     picture.add_argument("--filter", choices=("nearest", "bilinear", "bicubic", "lanczos"))
 
 
-def picture_flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: getattr(arguments, name) for name in ("mean", "std", "shorter_side", "filter")}
-    flags |= dict.fromkeys(("width", "height"), arguments.size)
-    return {name: value for name, value in flags.items() if value is not None}
+def add_threshold(parser: Parser) -> None:
+    parser.add_argument(
+        "--threshold", type=user_path, required=True, metavar="FILE", help="from calibrate"
+    )
+
+
+def add_matcher(parser: Parser) -> None:
+    add_threshold(parser)
+    parser.add_argument("--bundle", default="features", help="default: %(default)s")
+
+
+def add_origin(parser: Parser, bundle_help: str) -> None:
+    origin = parser.add_mutually_exclusive_group()
+    origin.add_argument("--bundle", help=bundle_help)
+    origin.add_argument(
+        "--feature-version", metavar="TEXT", help="for scores of a model that has no bundle"
+    )

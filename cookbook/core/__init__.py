@@ -1,1 +1,1 @@
-"""What every layer shares: errors, the snapshot and the bundle."""
+"""What every layer shares: errors, files, processes, progress and the cache."""

@@ -1,18 +1,80 @@
 """The two expected failures. Any other exception is a bug, and keeps its traceback."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Real
+from pathlib import Path
+from typing import Any
 
 __all__ = ["CheckError", "InputError"]
 
 
-class InputError(ValueError):
-    """Something that the user can fix. The message names the cause and the fix."""
+class CookbookError(Exception):
+    """An expected failure. Its message is its fields joined, so no caller need parse one."""
+
+    def __init__(self, cause: object = "", fix: str = "", *, log: Path | None = None) -> None:
+        self.cause, self.fix, self.log = str(cause), fix.strip(), log
+        where = f"The log is {log}" if log else ""
+        super().__init__(" ".join(filter(None, (self.cause, self.fix, where))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross process boundaries, and a subclass may have another signature.
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
-class CheckError(RuntimeError):
-    """The work ran, and its result failed a check."""
+class InputError(CookbookError, ValueError):
+    """Bad input, which the caller can fix. It is a `ValueError`.
+
+    Attributes:
+        cause: What is wrong.
+        fix: What to do about it. Empty where the cause says it all.
+        log: The file with a converter's full output, or None.
+    """
+
+
+class CheckError(CookbookError, RuntimeError):
+    """The work ran, and its result failed a check. It is a `RuntimeError`.
+
+    Attributes:
+        cause: Which check failed.
+        fix: What to try, if anything is known.
+        log: The file with a converter's full output, or None.
+    """
+
+
+class DamagedError(InputError):
+    """A file is missing, or is not the one that was written."""
+
+
+@contextmanager
+def reporting_os_errors() -> Iterator[None]:
+    """Raise a missing file, a permission or a full disk as an `InputError`. Also a decorator."""
+    try:
+        yield
+    except OSError as error:
+        if not error.errno or isinstance(error, BrokenPipeError):
+            raise
+        where = f"{error.filename}: " if error.filename else ""
+        raise InputError(
+            f"{where}{error.strerror}.", "Check the path, its permissions and the free space."
+        ) from error
+
+
+def check_at_least(least: int, **values: float | None) -> None:
+    """Refuse a keyword whose value is given and is not a finite number of `least` or more."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Real) and least <= value < math.inf):
+            raise InputError(f"{name} is {value!r}.", f"Give a number, {least} or more.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        hint = did_you_mean(str(value), choices)
+        raise InputError(
+            f"There is no {name} '{value}'.", f"{hint} Choose from {', '.join(choices)}."
+        )
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -23,8 +85,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def newer_format(what: str, found: int, known: int) -> InputError:
     return InputError(
-        f"{what} has format {found}, and this release reads formats up to {known}. "
-        "It was left untouched. Upgrade edge-cookbook to open it."
+        f"{what} has format {found}, and this release reads formats up to {known}. It was left "
+        "untouched.",
+        "Upgrade edge-cookbook to open it.",
     )
 
 
@@ -37,11 +100,21 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         if (error.name or "").startswith("cookbook"):
             raise
         raise InputError(
-            f"{purpose} needs the '{extra}' extra, and {error.name} is not installed. "
-            f"In a clone of the project, run: pip install '.[{extra}]'"
+            f"{purpose} needs the '{extra}' extra, and {error.name} is not installed.",
+            f"In a clone of the project, run: pip install '.[{extra}]'",
         ) from error
 
 
-def first_sentence(error: Exception) -> str:
-    """Of another library's error, which may run to pages or say nothing."""
+def first_sentence(error: Exception | str) -> str:
+    """Shorten another library's error, which may run to pages or say nothing."""
     return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+
+
+def similar_path(path: Path) -> str:
+    """A sentence that suggests what a mistyped path meant, or nothing."""
+    while not path.parent.exists() and path.parent != path:
+        path = path.parent
+    try:
+        return did_you_mean(path.name, (sibling.name for sibling in path.parent.iterdir()))
+    except OSError:
+        return ""

@@ -1,8 +1,9 @@
-"""Text from files as people save them, and text that is safe to print."""
+"""Text: reading it from files, printing it safely, and comparing names as people type them."""
 
 import codecs
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 
 from cookbook.core.errors import InputError
@@ -15,6 +16,11 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
 }
 _BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff"
+# A word of an alphabet, or one Chinese character: Chinese has no spaces to find words by.
+UNIT = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
+
+_PLAIN = dict(zip("øłđðħı\u2018\u2019\u201c\u201d\u2013\u2014", "olddhi''\"\"--", strict=True))
 
 
 def read_text(path: Path, limit_mb: int) -> str:
@@ -23,19 +29,19 @@ def read_text(path: Path, limit_mb: int) -> str:
         with path.open("rb") as stream:
             raw = stream.read(limit_mb * 2**20 + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     return decode_text(raw, str(path), limit_mb)
 
 
 def decode_text(raw: bytes, origin: str, limit_mb: int) -> str:
     if len(raw) > limit_mb * 2**20:
-        raise InputError(f"{origin} is over the limit of {limit_mb} MB. Is it the right file?")
+        raise InputError(f"{origin} is over the limit of {limit_mb} MB.", "Is it the right file?")
     try:
         text = _decode(raw)
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise InputError(f"{origin} is not text in a known encoding. Save it as UTF-8.")
+        raise InputError(f"{origin} is not text in a known encoding.", "Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
@@ -68,3 +74,25 @@ def _is_unsafe(character: str) -> bool:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def fold(text: str) -> str:
+    """Lower case without accents, and of the same length, so that positions carry over."""
+    return text.lower() if text.isascii() else "".join(map(_fold_character, text))
+
+
+def name_key(name: str) -> str:
+    """`Saint-Étienne` as `saint etienne`. Libraries store these, so the spelling must stay."""
+    return " ".join(UNIT.findall(fold(unicodedata.normalize("NFKC", name))))
+
+
+def has_han(text: str) -> bool:
+    return re.search(f"[{HAN}]", text) is not None
+
+
+@lru_cache(maxsize=4096)
+def _fold_character(character: str) -> str:
+    parts = unicodedata.normalize("NFD", character.lower())
+    if not all(map(unicodedata.combining, parts[1:])):  # Hangul comes apart into letters
+        return character
+    return _PLAIN.get(parts[0], parts[0])

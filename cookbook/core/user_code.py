@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cookbook.core.errors import InputError, did_you_mean
-from cookbook.core.locations import similar_path
+from cookbook.core.errors import InputError, did_you_mean, similar_path
 
 
 def is_function(reference: str) -> bool:
@@ -21,7 +20,7 @@ def load_function(reference: str) -> Callable[..., Any]:
     file, _, name = reference.rpartition(":")
     path = Path(file).expanduser().absolute()
     if not path.is_file():
-        raise InputError(f"There is no file {file}.{similar_path(path) or ' Check the path.'}")
+        raise InputError(f"There is no file {file}.", similar_path(path) or " Check the path.")
     spec = importlib.util.spec_from_file_location(f"user_model_{path.stem}", path)
     assert spec and spec.loader
     code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -29,7 +28,7 @@ def load_function(reference: str) -> Callable[..., Any]:
         spec.loader.exec_module(code)
     if not callable(function := getattr(code, name, None)):
         own = [key for key, value in vars(code).items() if callable(value)]
-        raise InputError(f"{file} has no function '{name}'.{did_you_mean(name, own)}")
+        raise InputError(f"{file} has no function '{name}'.", did_you_mean(name, own))
 
     def call(*arguments: object) -> Any:
         with _importing_from(path.parent), users_code(reference):
@@ -58,5 +57,5 @@ def users_code(reference: str) -> Iterator[None]:
         own = [frame for frame in frames if Path(frame.filename).name in reference]
         where = f", line {own[-1].lineno}" if own else ""
         raise InputError(
-            f"{reference}{where} raised {type(error).__name__}: {error}. Mend it there."
+            f"{reference}{where} raised {type(error).__name__}: {error}.", "Fix it in that file."
         ) from error

@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from cookbook.core.digests import files_digest, short_digest
 from cookbook.core.errors import InputError
+from cookbook.core.files import files_digest, short_digest
 from cookbook.inputs.table import read_table
 
 
@@ -33,17 +33,19 @@ def read_captions(
         name, caption = row.cells
         if not name or not caption:
             empty = column if name else "file"
-            raise InputError(f"{path}, line {row.line}: no {empty}. Fill it in or delete the row.")
+            raise InputError(
+                f"{path}, line {row.line}: no {empty}.", "Fill it in or delete the row."
+            )
         photo = _find(folder, name)
         if photo is None:
             raise InputError(
-                f"{path}, line {row.line}: there is no photo at {folder / name}. "
-                "Write each file relative to the CSV's folder."
+                f"{path}, line {row.line}: there is no photo at {folder / name}.",
+                "Write each file relative to the CSV's folder.",
             )
         captions.append(caption)
         answers.append(places.setdefault(photo, len(places)))
     if not captions:
-        raise InputError(f"{path} has no rows. Add one for each {column}: file,{column}")
+        raise InputError(f"{path} has no rows.", f"Add one for each {column}: file,{column}")
     return CaptionedPhotos(list(places), captions, answers)
 
 

@@ -1,16 +1,22 @@
 """When, where and of whom a photo was taken. Whatever is absent or unusable is None."""
 
+import os
+import stat
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from PIL import ExifTags, Image
 
+from cookbook.core.text import read_text
 from cookbook.inputs.clock import time_in_name, time_in_tag, time_of_change
 from cookbook.inputs.xmp import Xmp, parse_xmp
 
 # Where a date may come from, the most trusted first.
 DATE_SOURCES = ("exif", "xmp-sidecar", "xmp", "filename", "exif-modified", "mtime")
+_LIMIT_MB = 16
 
 
 @dataclass(frozen=True)
@@ -86,3 +92,36 @@ def _degrees(parts: Any, hemisphere: object) -> float | None:
         return None
     value = degrees + minutes / 60 + seconds / 3600
     return -value if str(hemisphere).upper().startswith(("S", "W")) else value
+
+
+class Sidecars(NamedTuple):
+    paths: tuple[str, ...] = ()
+    stamp: str = ""  # changes when one of them does, appears or goes
+
+
+def find_sidecars(photo: str, among: Container[str] | None = None) -> Sidecars:
+    """`a.jpg.xmp`, then `a.xmp`. `among` is the folder's listing, which saves asking for each."""
+    folder, name = os.path.split(photo)
+    paths, stamps = [], []
+    for base in (name, name.rpartition(".")[0]):
+        for sidecar in (f"{base}.xmp", f"{base}.XMP"):
+            if among is not None and sidecar not in among:
+                continue
+            with suppress(OSError):
+                status = Path(folder, sidecar).stat()
+                if stat.S_ISREG(status.st_mode):
+                    paths.append(str(Path(folder, sidecar)))
+                    stamps.append(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
+    return Sidecars(tuple(paths), " ".join(stamps))
+
+
+def apply_sidecars(capture: Capture, sidecars: Sidecars, warn: Callable[[str], None]) -> Capture:
+    for path in sidecars.paths:
+        try:
+            capture = capture.with_xmp(parse_xmp(read_text(Path(path), _LIMIT_MB)), "xmp-sidecar")
+        except ValueError as error:
+            warn(
+                f"Ignored the sidecar {path} ({str(error).rstrip('.')}). Its photo is indexed "
+                "without it. Save it again from your photo manager."
+            )
+    return capture

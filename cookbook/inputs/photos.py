@@ -1,8 +1,9 @@
 """The one way from a photo file to a model's input. Notebooks, builds and the indexer use it."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,13 +13,13 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
-from cookbook.core.errors import InputError
-from cookbook.core.locations import similar_path
+from cookbook.core.errors import InputError, similar_path
+from cookbook.core.files import PathLike, to_path
+from cookbook.core.processes import usable_cores
 from cookbook.core.progress import warn
-from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.color import flatten, to_srgb
 from cookbook.inputs.metadata import Capture, read_capture, read_orientation
-from cookbook.inputs.turns import turn_to_decode
+from cookbook.inputs.preprocessing import Preprocessing
 
 pillow_heif.register_heif_opener()
 
@@ -33,7 +34,6 @@ _JPEG_MAGIC = b"\xff\xd8\xff"
 _REDUCED_MARGIN = 2
 _LONGEST_STRIP = 32  # times its width, where the centre is cropped
 
-_ANOTHER = " Choose another photo."
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,6 +45,10 @@ _UPRIGHT = {
 }
 
 Pixels = NDArray[np.uint8]
+_LARGE_PIXELS = 6_000_000
+_HUGE_PIXELS = 30_000_000
+_half_of_the_cores = threading.Semaphore(max(1, usable_cores() // 2))
+_one_at_a_time = threading.Semaphore(1)
 
 
 class PhotoError(Exception):
@@ -58,21 +62,32 @@ class Decoded:
     capture: Capture
 
 
-def load_photo(path: Path, recipe: Preprocessing) -> Decoded:
+def load_photo(path: Path, preprocessing: Preprocessing) -> Decoded:
     """Decode a photo that the user named, so that a failure is the command's."""
     if not path.is_file():
-        raise InputError(f"There is no photo at {path}.{similar_path(path) or ' Check the path.'}")
+        raise InputError(f"There is no photo at {path}.", similar_path(path) or " Check the path.")
     try:
         check_file_size(path.stat().st_size)
         with path.open("rb") as stream:
-            return decode_photo(stream, recipe)
+            return decode_photo(stream, preprocessing)
     except (PhotoError, OSError) as error:
-        raise InputError(f"Cannot use {path}: {error}.{_ANOTHER}") from error
+        raise InputError(f"Cannot use {path}: {error}.", "Choose another photo.") from error
+
+
+def photo_pixels(photo: PathLike | Image.Image, preprocessing: Preprocessing) -> Pixels:
+    """Return a file or a Pillow image upright, in sRGB, at the model's size."""
+    if not isinstance(photo, Image.Image):
+        return load_photo(to_path(photo), preprocessing).pixels
+    try:
+        with _as_photo_error():
+            return _decode(photo.copy(), preprocessing).pixels
+    except PhotoError as error:
+        raise InputError(f"Cannot use this image: {error}.", "Choose another photo.") from error
 
 
 def warn_left_out(error: InputError) -> None:
-    """For what `load_photo` raised, where the other photos will do."""
-    warn(f"{str(error).removesuffix(_ANOTHER)} It is left out.")
+    """Warn of what `load_photo` raised, where the other photos will do."""
+    warn(f"{error.cause} It is left out.")
 
 
 def check_file_size(size: int) -> None:
@@ -82,9 +97,9 @@ def check_file_size(size: int) -> None:
         raise PhotoError(f"the file is over the limit of {MAX_FILE_MB} MB")
 
 
-def decode_photo(stream: BinaryIO, recipe: Preprocessing) -> Decoded:
+def decode_photo(stream: BinaryIO, preprocessing: Preprocessing) -> Decoded:
     with _as_photo_error():
-        return _decode(_open(stream), recipe)
+        return _decode(_open(stream), preprocessing)
 
 
 def peek_capture(stream: BinaryIO) -> Capture:
@@ -114,10 +129,12 @@ def _as_photo_error() -> Iterator[None]:
         raise PhotoError(f"damaged or cut short ({str(error).strip()})") from error
 
 
-def to_tensor(pixels: Pixels, recipe: Preprocessing) -> NDArray[np.float32]:
+def to_tensor(pixels: Pixels, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """Normalise to the `(1, 3, height, width)` array that an image tower takes."""
-    scaled = (pixels * recipe.rescale).astype(np.float32)
-    normalised = (scaled - np.array(recipe.mean, np.float32)) / np.array(recipe.std, np.float32)
+    scaled = (pixels * preprocessing.rescale).astype(np.float32)
+    normalised = (scaled - np.array(preprocessing.mean, np.float32)) / np.array(
+        preprocessing.std, np.float32
+    )
     return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None])
 
 
@@ -129,12 +146,14 @@ def _open(stream: BinaryIO) -> Image.Image:
     return JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
 
 
-def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
+def _decode(image: Image.Image, preprocessing: Preprocessing) -> Decoded:
     width, height = image.size
-    if recipe.decode != "full" and image.format == "JPEG":
-        image.draft(None, _least_size(recipe))
-    if recipe.decode == "smallest" and image.format == "HEIF":
-        image.draft(None, _least_size(recipe))  # its thumbnail, if that shows the same picture
+    if preprocessing.decode != "full" and image.format == "JPEG":
+        image.draft(None, _least_size(preprocessing))
+    if preprocessing.decode == "smallest" and image.format == "HEIF":
+        image.draft(
+            None, _least_size(preprocessing)
+        )  # its thumbnail, if that shows the same picture
     # A progressive JPEG is held whole, however small it comes out.
     area = width * height if image.info.get("progressive") else image.width * image.height
     if area > MAX_MEGAPIXELS * 1e6:
@@ -148,10 +167,10 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
         capture, profile = read_capture(image), image.info.get("icc_profile")
         if image.format not in ("JPEG", "HEIF"):
             width, height = image.size
-        upright = flatten(image, recipe.background)
+        upright = flatten(image, preprocessing.background)
         if turn is not None:
             upright = upright.transpose(turn)
-        small = fitted(upright, recipe)
+        small = fitted(upright, preprocessing)
         del image, upright
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
@@ -159,22 +178,25 @@ def _decode(image: Image.Image, recipe: Preprocessing) -> Decoded:
     return Decoded(np.asarray(to_srgb(small, profile)), (width, height), capture)
 
 
-def _least_size(recipe: Preprocessing) -> tuple[int, int]:
-    margin = _REDUCED_MARGIN if recipe.decode == "reduced" else 1
-    side = margin * (recipe.shorter_side or max(recipe.width, recipe.height))
+def _least_size(preprocessing: Preprocessing) -> tuple[int, int]:
+    margin = _REDUCED_MARGIN if preprocessing.decode == "reduced" else 1
+    side = margin * (preprocessing.shorter_side or max(preprocessing.width, preprocessing.height))
     return side, side
 
 
-def fitted(image: Image.Image, recipe: Preprocessing) -> Image.Image:
-    resample, kept = Image.Resampling[recipe.filter.upper()], (recipe.width, recipe.height)
-    if not recipe.shorter_side:
+def fitted(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    resample, kept = (
+        Image.Resampling[preprocessing.filter.upper()],
+        (preprocessing.width, preprocessing.height),
+    )
+    if not preprocessing.shorter_side:
         return image.resize(kept, resample)
     if max(image.size) > _LONGEST_STRIP * min(image.size):  # its ends would only take memory
         image = _centre(
             image, *(min(side, _LONGEST_STRIP * min(image.size)) for side in image.size)
         )
-    width, height = (recipe.shorter_side * side // min(image.size) for side in image.size)
-    halved = math.floor if recipe.resize == "crop-floor" else round
+    width, height = (preprocessing.shorter_side * side // min(image.size) for side in image.size)
+    halved = math.floor if preprocessing.resize == "crop-floor" else round
     return _centre(image.resize((width, height), resample), *kept, halved=halved)
 
 
@@ -187,3 +209,10 @@ def _centre(
 
 def _too_many_pixels() -> PhotoError:
     return PhotoError(f"it decodes to more than the limit of {MAX_MEGAPIXELS} megapixels")
+
+
+def turn_to_decode(pixels: int) -> AbstractContextManager[object]:
+    """Make large decodes take turns, which caps memory. Free the picture inside the block."""
+    if pixels < _LARGE_PIXELS:
+        return nullcontext()
+    return _half_of_the_cores if pixels < _HUGE_PIXELS else _one_at_a_time

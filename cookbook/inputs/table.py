@@ -2,10 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
 from cookbook.core.text import read_text
@@ -13,6 +18,16 @@ from cookbook.core.text import read_text
 _LIMIT_MB = 64
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 30
+_TYPOGRAPHY = str.maketrans(
+    {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
+)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +56,8 @@ def read_whole_table(path: Path, required: tuple[str, ...]) -> tuple[list[str], 
     for line, cells in records(path, lines, start, delimiter):
         if len(cells) > width:
             raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under {width} headings. "
-                f"Put quotes around text that holds a {delimiter!r}."
+                f"{path}, line {line}: {len(cells)} cells under {width} headings.",
+                f"Put quotes around text that holds a {delimiter!r}.",
             )
         cells += [""] * (width - len(cells))
         if any(cells) and _headings(cells) != header[:width]:
@@ -61,9 +76,9 @@ def _find_header(
                 continue
             for column in columns:
                 if header.count(column) > 1:
-                    raise InputError(f"{path} has two columns named '{column}'. Rename one.")
+                    raise InputError(f"{path} has two columns named '{column}'.", "Rename one.")
             return number, delimiter, header
-    raise InputError(f"{path} has no header row. Start it with the line: {','.join(columns)}")
+    raise InputError(f"{path} has no header row.", f"Start it with the line: {','.join(columns)}")
 
 
 def records(
@@ -79,7 +94,7 @@ def records(
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {line}: {error}. Close the quote, and double any quote inside it."
+            f"{path}, line {line}: {error}.", "Close the quote, and double any quote inside it."
         ) from error
 
 
@@ -91,3 +106,47 @@ def _without_trailing_blanks(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells = cells[:-1]
     return cells
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.translate(_TYPOGRAPHY)
+    return any(map(str.isdigit, cell)) and any(p.fullmatch(cell) for p in _NUMBER.values())
+
+
+def read_numbers(
+    cells: Sequence[str], lines: Sequence[int], path: Path, what: str
+) -> NDArray[np.float64]:
+    """The cells share one decimal mark, which any of them may show."""
+    cells = [cell if cell.isascii() else cell.translate(_TYPOGRAPHY) for cell in cells]
+    mark = _decimal_mark(cells, lines, path)
+    plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
+    values = np.empty(len(cells))
+    for at, cell in enumerate(cells):
+        try:
+            value = float(cell.translate(plain)) if _NUMBER[mark].fullmatch(cell) else math.nan
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(
+                f"{path}, line {lines[at]}: {cell[:40]!r} is not {what}.",
+                f"Write a finite number such as 0{mark}5, or delete the row.",
+            )
+        values[at] = value
+    return values
+
+
+def _decimal_mark(cells: Sequence[str], lines: Sequence[int], path: Path) -> str:
+    comma = next((at for at, cell in enumerate(cells) if "," in cell), None)
+    if comma is None:
+        return "."
+    for cell in cells:
+        marks = [character for character in cell if character in ".,"]
+        if marks and marks.count(marks[-1]) > 1:  # only thousands repeat
+            return "." if marks[-1] == "," else ","
+        if marks and not _MAYBE_THOUSANDS.fullmatch(cell):
+            return marks[-1]
+    raise InputError(
+        f"{path}, line {lines[comma]}: {cells[comma]!r} may have a decimal comma or a thousands "
+        "separator.",
+        "Save the numbers with a decimal point and no separator.",
+    )

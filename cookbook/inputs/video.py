@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cookbook.core.atomic import atomic_file
-from cookbook.core.errors import InputError, needs_extra
-from cookbook.core.locations import similar_path
+from cookbook.core.errors import InputError, needs_extra, similar_path
+from cookbook.core.files import atomic_file
 from cookbook.inputs.photos import MAX_MEGAPIXELS, Pixels
 
 with needs_extra("video", "Reading or writing a video"):
@@ -77,7 +76,7 @@ def _upright(frame: Any) -> Pixels:
 
 def check_video_name(path: Path) -> None:
     if path.suffix.lower() not in _WRITTEN:
-        raise InputError(f"Cannot write {path}. End its name with {' or '.join(_WRITTEN)}.")
+        raise InputError(f"Cannot write {path}.", f"End its name with {' or '.join(_WRITTEN)}.")
 
 
 def write_video(path: Path, frames: Iterable[Pixels], fps: float) -> None:
@@ -110,7 +109,7 @@ def _container(path: Path, live: bool) -> Iterator[Any]:
         with path.open("rb") as file, opened(file) as container:
             yield container
     else:
-        raise InputError(f"There is no video at {path}.{similar_path(path) or ' Check the path.'}")
+        raise InputError(f"There is no video at {path}.", similar_path(path) or " Check the path.")
 
 
 @contextmanager
@@ -118,12 +117,13 @@ def _opened(path: Path, *, live: bool = False) -> Iterator[Any]:
     try:
         with _container(path, live) as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
-                raise InputError(f"{path} holds no pictures that can be read. Name a video.")
+                raise InputError(f"{path} holds no pictures that can be read.", "Name a video.")
             stream = container.streams.video[0]
             if stream.width * stream.height > MAX_MEGAPIXELS * 1e6:
-                raise InputError(f"{path} is over {MAX_MEGAPIXELS} megapixels. Scale it down.")
+                raise InputError(f"{path} is over {MAX_MEGAPIXELS} megapixels.", "Scale it down.")
             yield stream
     except (av.FFmpegError, OSError) as error:
         raise InputError(
-            f"Cannot read {path} as a video ({error.strerror}). Copy it again, or make it an MP4."
+            f"Cannot read {path} as a video ({error.strerror}).",
+            "Copy it again, or make it an MP4.",
         ) from error

@@ -8,9 +8,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cookbook.core.errors import InputError
-from cookbook.core.isolation import CrashError, isolated
-from cookbook.core.locations import similar_path
+from cookbook.core.errors import InputError, similar_path
+from cookbook.core.processes import CrashError, isolated
 from cookbook.micro.interpreter import Micro
 from cookbook.micro.model_file import count_operators, swap_hard_swish, unpack
 from cookbook.micro.single_op import check_layout
@@ -38,13 +37,15 @@ class Fit:
 def read_model(file: Path) -> bytes:
     """A user's .tflite file, checked, with its weights inside and our operator in place."""
     if not file.is_file():
-        raise InputError(f"There is no file {file}.{similar_path(file) or ' Check the path.'}")
+        raise InputError(f"There is no file {file}.", similar_path(file) or " Check the path.")
     if file.stat().st_size > MOST_MODEL_MB * 2**20:
-        raise InputError(f"{file} is over the limit of {MOST_MODEL_MB} MB. Is it the right file?")
+        raise InputError(
+            f"{file} is over the limit of {MOST_MODEL_MB} MB.", "Is it the right file?"
+        )
     try:
         return isolated(_checked_and_swapped, file.read_bytes())
     except CrashError as crash:
-        raise InputError(f"{file} is damaged: reading it, {crash}. Copy it again.") from crash
+        raise InputError(f"{file} is damaged: reading it, {crash}.", "Copy it again.") from crash
 
 
 def _checked_and_swapped(data: bytes) -> bytes:
@@ -53,7 +54,7 @@ def _checked_and_swapped(data: bytes) -> bytes:
         return swap_hard_swish(data)
     except (IndexError, TypeError) as error:
         raise InputError(
-            "The model is damaged: it names parts that it lacks. Copy it again."
+            "The model is damaged: it names parts that it lacks.", "Copy it again."
         ) from error
 
 
@@ -75,13 +76,13 @@ def run_safely(
     except CrashError as crash:
         if arena < LARGEST_ARENA:
             run_safely(data, samples, with_operator=with_operator)
-            message = (
-                f"An arena of {arena:,} bytes is too small: TFLite Micro crashed. Give it more."
-            )
-        else:
-            said = crash.printed.last_lines()
-            message = f"The model is damaged, or beyond TFLite Micro: {crash} ({said})."
-        raise InputError(message) from crash
+            raise InputError(
+                f"An arena of {arena:,} bytes is too small: TFLite Micro crashed.", "Give it more."
+            ) from crash
+        said = crash.printed.last_lines()
+        raise InputError(
+            f"The model is damaged, or beyond TFLite Micro: {crash} ({said})."
+        ) from crash
 
 
 def _run(
@@ -101,7 +102,7 @@ def _verify(data: bytes) -> None:
         Interpreter(model_content=data)
     except (ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"The model is damaged ({cause}). Copy or convert it again.") from error
+        raise InputError(f"The model is damaged ({cause}).", "Copy or convert it again.") from error
 
 
 def _smallest_arena(data: bytes) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.core.quiet import quietly
+from cookbook.core.processes import quietly
 from cookbook.micro import wheel
 from cookbook.micro.model_file import operator_name, unpack
 
@@ -60,9 +60,9 @@ def _explained(said: str, arena: int, unregistered: list[str]) -> InputError:
         builtin = re.search(r"builtin opcode '(\w+)'", said)
         name = builtin[1] if builtin else " or ".join(unregistered)
         return InputError(
-            f"The model needs the operator {name}, which is not registered. Register it, or write "
-            "that step of the model with operators that TFLite Micro has."
+            f"The model needs the operator {name}, which is not registered.",
+            "Register it, or write that step of the model with operators that TFLite Micro has.",
         )
     if _ARENA_FAULT.search(said):
-        return InputError(f"An arena of {arena:,} bytes is too small ({first}). Give it more.")
+        return InputError(f"An arena of {arena:,} bytes is too small ({first}).", "Give it more.")
     return InputError(f"TFLite Micro refuses the model: {'; '.join(said.split(chr(10))[:2])}")

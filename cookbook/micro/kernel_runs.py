@@ -14,7 +14,7 @@ import numpy as np
 
 from cookbook.core.errors import CheckError
 from cookbook.micro.firmware_files import SOURCES
-from cookbook.micro.reference import Codes, Scales
+from cookbook.micro.single_op import Codes, Scales
 
 _PIPE = Path(__file__).with_name("host") / "kernel_pipe.c"
 _FENCE = 0x55

@@ -15,11 +15,11 @@ def unpack(data: bytes) -> Any:
     """With all weights inside. TFLite Micro reads any that lie past the flatbuffer as zeros."""
     tables = schema()
     if data[4:8] != IDENTIFIER:
-        raise InputError("This is not a .tflite model. Name one, or copy it again.")
+        raise InputError("This is not a .tflite model.", "Name one, or copy it again.")
     try:
         model = tables.ModelT.InitFromObj(tables.Model.GetRootAs(data, 0))
     except Exception as error:  # a wrong offset raises almost anything
-        raise InputError("The model is damaged or cut short. Copy it again.") from error
+        raise InputError("The model is damaged or cut short.", "Copy it again.") from error
     for buffer in model.buffers or ():
         if buffer.offset > 1:
             buffer.data = data[buffer.offset : buffer.offset + buffer.size]

@@ -21,8 +21,8 @@ def runtime() -> Any:
     built = next(Path(__file__).parent.glob("_operator*.so"), None)
     if not built:
         raise InputError(
-            "The operator was not compiled when edge-cookbook was installed. "
-            "Install a C++ compiler, and then the package again."
+            "The operator was not compiled when edge-cookbook was installed.",
+            "Install a C++ compiler, and then the package again.",
         )
     try:
         for library in (module._runtime.__file__, built):  # ours calls into the wheel's
@@ -46,6 +46,6 @@ def _check_version() -> None:
     if found != VERSION:
         raise InputError(
             f"This needs tflite-micro {VERSION}, whose private layout the operator relies on, and "
-            f"{found or 'none'} is installed. On Linux x86-64, in a clone of the project, run: "
-            "pip install '.[micro]'"
+            f"{found or 'none'} is installed.",
+            "On Linux x86-64, in a clone of the project, run: pip install '.[micro]'",
         )

@@ -52,7 +52,8 @@ def _array(values: ArrayLike, what: str, axes: int) -> NDArray[Any]:
     if array.ndim != axes or not array.shape[-1]:
         shape = "(d,)" if axes == 1 else "(n, d)"
         raise InputError(
-            f"The {what} must have the shape {shape} with d above 0, not {array.shape}. Reshape it."
+            f"The {what} must have the shape {shape} with d above 0, not {array.shape}.",
+            "Reshape it.",
         )
     return array
 
@@ -60,17 +61,17 @@ def _array(values: ArrayLike, what: str, axes: int) -> NDArray[Any]:
 def _matrix(sides: dict[str, NDArray[Any]], metric: Metric) -> Doubles:
     if metric not in METRICS:
         raise InputError(
-            f"There is no metric '{metric}'.{did_you_mean(str(metric), METRICS)} "
-            f"Choose from {', '.join(METRICS)}."
+            f"There is no metric '{metric}'.",
+            f"{did_you_mean(str(metric), METRICS)} Choose from {', '.join(METRICS)}.",
         )
     queries, rows = (np.atleast_2d(side) for side in sides.values())
     if (dim := queries.shape[1]) != rows.shape[1]:
         raise InputError(
-            f"Cannot compare vectors of {dim} numbers with vectors of {rows.shape[1]}. "
-            "Make both with the same model."
+            f"Cannot compare vectors of {dim} numbers with vectors of {rows.shape[1]}.",
+            "Make both with the same model.",
         )
     if len(queries) * len(rows) > MAX_PAIRS:
-        raise InputError(f"That is over the limit of {MAX_PAIRS:,} pairs. Pass fewer at a time.")
+        raise InputError(f"That is over the limit of {MAX_PAIRS:,} pairs.", "Pass fewer at a time.")
     out = np.empty((len(queries), len(rows)))
     if not out.size:
         return out
@@ -90,7 +91,7 @@ def _matrix(sides: dict[str, NDArray[Any]], metric: Metric) -> Doubles:
         for what, side in sides.items():
             _check(side, what, metric)
         if metric != "hamming":
-            raise InputError("These numbers are too large or small to square. Scale them first.")
+            raise InputError("These numbers are too large or small to square.", "Scale them first.")
     return out
 
 
@@ -107,4 +108,4 @@ def _check(side: NDArray[Any], what: str, metric: Metric) -> None:
     for fault, found in faults.items():
         if found.any():
             which = f"Row {found.argmax()} of the" if side.ndim == 2 else "The"
-            raise InputError(f"{which} {what} {fault}. Leave it out, or check its model.")
+            raise InputError(f"{which} {what} {fault}.", "Leave it out, or check its model.")

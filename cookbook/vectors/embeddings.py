@@ -29,8 +29,8 @@ def unit_rows(rows: NDArray[np.number], what: str, first_row: int = 0) -> Floats
         row = int(usable.argmin())
         fault = "is all zeros" if peaks[row, 0] == 0 else "holds NaN or infinity"
         raise InputError(
-            f"Row {first_row + row} of the {what} {fault}, so it has no direction. "
-            "Leave it out, or check the model that made it."
+            f"Row {first_row + row} of the {what} {fault}, so it has no direction.",
+            "Leave it out, or check the model that made it.",
         )
     wide /= peaks  # the squares of very large or small numbers would leave float64's range
     wide /= np.sqrt(np.einsum("ij,ij->i", wide, wide))[:, None]
@@ -38,7 +38,7 @@ def unit_rows(rows: NDArray[np.number], what: str, first_row: int = 0) -> Floats
 
 
 def paired_cosines(one: ArrayLike, other: ArrayLike) -> NDArray[np.float64]:
-    """Of each row with the other's of the same number, flattened. A row of zeros gives 0."""
+    """Return the cosine of each pair of rows, flattened. A row of zeros gives 0."""
     a, b = (np.asarray(side, np.float64) for side in (one, other))
     a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
     lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
@@ -69,12 +69,12 @@ class Embeddings:
         self._check_space(other)
         if len(self) != len(other):
             raise InputError(f"Cannot pair {len(self)} embeddings with {len(other)}.")
-        paired: Floats = np.einsum("ij,ij->i", self.vectors, other.vectors)
-        return paired
+        return paired_cosines(self.vectors, other.vectors).astype(np.float32)
 
     def _check_space(self, other: Self) -> None:
         if self.space != other.space:
             raise InputError(
                 f"These embeddings come from different models (spaces {self.space} and "
-                f"{other.space}), so their cosines mean nothing. Embed both with one model."
+                f"{other.space}), so their cosines mean nothing.",
+                "Embed both with one model.",
             )

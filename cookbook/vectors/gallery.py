@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.core.parallel import usable_cores
+from cookbook.core.processes import usable_cores
 from cookbook.vectors import _scan
 from cookbook.vectors.codes import (
     CHUNK_ROWS,
@@ -61,7 +61,8 @@ class Gallery:
         if structure == "approximate" and array.shape[1] > _MAX_APPROXIMATE_DIMENSION:
             raise InputError(
                 f"An approximate gallery takes up to {_MAX_APPROXIMATE_DIMENSION:,} dimensions, "
-                f'not {array.shape[1]:,}. Use structure="exact".'
+                f"not {array.shape[1]:,}.",
+                'Use structure="exact".',
             )
         rows = CodedRows(*(np.empty(shape, kind) for shape, kind in row_layout(*array.shape)))
         chunks = [slice(start, start + CHUNK_ROWS) for start in range(0, len(array), CHUNK_ROWS)]

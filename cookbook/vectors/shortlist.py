@@ -43,8 +43,8 @@ class Shortlister:
             scatter += centered.T @ centered
         basis, codes = _principal_axes(scatter)
 
-        recipe = f"IVF{lists},PQ{codes}x4fsr"
-        index = faiss.index_factory(basis.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
+        preprocessing = f"IVF{lists},PQ{codes}x4fsr"
+        index = faiss.index_factory(basis.shape[1], preprocessing, faiss.METRIC_INNER_PRODUCT)
         index.cp.niter = 8
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1  # or it warns
         index.train(np.concatenate([(vectors[rows] - center) @ basis for rows in chunks]))

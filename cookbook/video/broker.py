@@ -34,7 +34,7 @@ class Broker:
     def host_and_port(self) -> tuple[str, int]:
         found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+))(?::(\d{1,5}))?", self.address)
         if not found or not 0 < (port := int(found[3] or (8883 if self.tls else 1883))) < 2**16:
-            raise InputError(f"'{self.address}' is no broker's address. Give it as HOST:PORT.")
+            raise InputError(f"'{self.address}' is no broker's address.", "Give it as HOST:PORT.")
         return found[1] or found[2], port
 
     def topic(self, device: str | None, kind: str) -> str:
@@ -42,7 +42,7 @@ class Broker:
         for name in (*self.prefix.split("/"), *([] if device is None else [device])):
             if not re.fullmatch(_NAME, name):
                 raise InputError(
-                    f"'{name[:80]}' cannot be in a topic. Use up to 64 letters, digits and . _ -"
+                    f"'{name[:80]}' cannot be in a topic.", "Use up to 64 letters, digits and . _ -"
                 )
         return f"{self.prefix}/{device or '+'}/{kind}"
 
@@ -80,8 +80,9 @@ class Connection:
         if problem := self._problem:
             self.close()
             raise InputError(
-                f"Cannot use the broker at {broker.address}: {problem}. Check that it runs "
-                "MQTT 5, and the port, the user, the password, --tls and --ca-file."
+                f"Cannot use the broker at {broker.address}: {problem}.",
+                "Check that it runs MQTT 5, and the port, the user, the password, --tls and "
+                "--ca-file.",
             )
 
     def send(self, topic: str, payload: bytes) -> bool:

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cookbook.core.digests import short_digest
 from cookbook.core.errors import InputError
-from cookbook.core.video_snapshot import Video
+from cookbook.core.files import short_digest
+from cookbook.inputs.preprocessing import Video
 from cookbook.vectors.embeddings import Floats
-from cookbook.video.assembling import sampling_of
 from cookbook.video.broker import Broker, Connection
 from cookbook.video.model import Verdict, VideoModel
 from cookbook.video.sampling import Sample, Window
+from cookbook.video.server import sampling_of
 from cookbook.video.wire import FORMAT, Encoding, Features, RefusedError, Reply, decode, encode
 
 UNSETTLED = 16  # windows. With that many under way, a file waits for the server
@@ -142,7 +142,9 @@ class Device:
                     break
                 self._changed.wait(left)
             if self._refusal:
-                raise InputError(f"{self._refusal}. Give the device and the server the same model.")
+                raise InputError(
+                    f"{self._refusal}.", "Give the device and the server the same model."
+                )
             return None
 
     def _settle(self, number: int, probabilities: tuple[float, ...] = (), lost: str = "") -> None:

@@ -1,26 +1,29 @@
 """A video model's folder: a bundle for the window and, for some methods, one for each frame."""
 
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
-from cookbook.core.bundle import LABELS, NetworkBundle
-from cookbook.core.errors import InputError
-from cookbook.core.locations import similar_path
+from cookbook.backends.graph import Runner
+from cookbook.bundle.bundle import LABELS, Bundle
+from cookbook.bundle.encoders import FeatureExtractor
+from cookbook.bundle.snapshot import NetworkSnapshot
+from cookbook.core.errors import InputError, similar_path
+from cookbook.core.processes import isolated
+from cookbook.core.timing import own_peak_mb
 from cookbook.inputs.photos import Pixels, to_tensor
-from cookbook.matching.features import FeatureExtractor
-from cookbook.measure.agreement import measure_agreement, tolerance_for
-from cookbook.runtimes.parts import network_part
-from cookbook.runtimes.runner import Runner
+from cookbook.inputs.preprocessing import Normalisation, Packing
 from cookbook.vectors.embeddings import Floats
-from cookbook.video.packing import normalised, packed
 from cookbook.video.sampling import Sample, Window
 
 WINDOW, FRAME = "window", "frame"
+_RUNS = 9
 
 
 @dataclass(frozen=True)
@@ -39,36 +42,29 @@ class VideoModel:
     def __init__(self, folder: Path) -> None:
         if not (folder / WINDOW).is_dir():
             raise InputError(
-                f"There is no video model at {folder}.{similar_path(folder)} "
-                "Name one method's folder from 'cookbook video train'."
+                f"There is no video model at {folder}.",
+                f"{similar_path(folder)} Name one method's folder from 'cookbook video train'.",
             )
-        self.folder, self.bundle = folder, NetworkBundle.open(folder / WINDOW)
-        if not (video := self.bundle.snapshot.video):
-            raise InputError(f"{folder} takes no video. Make one with 'cookbook video train'.")
+        self.folder, self.bundle = folder, Bundle.open(folder / WINDOW)
+        snapshot = self.bundle.snapshot
+        if not (isinstance(snapshot, NetworkSnapshot) and (video := snapshot.video)):
+            raise InputError(f"{folder} takes no video.", "Make one with 'cookbook video train'.")
         self.video = video
         self.labels = (folder / WINDOW / LABELS).read_text(encoding="utf-8").splitlines()
 
     @cached_property
     def extractor(self) -> FeatureExtractor:
-        extractor = FeatureExtractor(NetworkBundle.open(self.folder / FRAME))
+        extractor = FeatureExtractor(Bundle.open(self.folder / FRAME))
         if extractor.feature_version != self.video.features:
             raise InputError(
-                f"{self.folder / FRAME} makes other features than the model was trained on. "
-                "Copy the whole folder again."
+                f"{self.folder / FRAME} makes other features than the model was trained on.",
+                "Copy the whole folder again.",
             )
         return extractor
 
     @cached_property
     def runner(self) -> Runner:
-        part = network_part(self.bundle)
-        runner = part.graph.open(threads=1)
-        agreement = measure_agreement(part.expected[:1], [runner.run(part.probes[0])])
-        if not agreement.within(tolerance_for(part.graph.settings)):
-            raise InputError(
-                f"{self.folder} no longer gives torch's outputs ({agreement}). "
-                "Install the runtime's version that its snapshot.json records."
-            )
-        return runner
+        return self.bundle.part().open()
 
     def encode(self, pixels: Pixels) -> Floats:
         """The work on one frame, which every window that holds it shares."""
@@ -108,3 +104,44 @@ class VideoModel:
                 else:
                     found = self.probabilities(encoded)
                 yield Verdict(window.items[0].seconds, sample.seconds, tuple(found.tolist()))
+
+
+def packed(frames: Floats, packing: Packing) -> Floats:
+    """From `(time, 3, height, width)`. Frame-major is RGBRGB..., and channel-major RR..GG..BB.."""
+    ordered = frames if packing == "frame-major" else frames.swapaxes(0, 1)
+    shape = ordered.shape if packing == "5-d" else (-1, *frames.shape[2:])
+    return np.ascontiguousarray(ordered).reshape(1, *shape)
+
+
+def normalised(features: Floats, normalisation: Normalisation | None) -> Floats:
+    if normalisation != "l2":
+        return features
+    lengths = np.linalg.norm(features, axis=-1, keepdims=True)
+    return np.asarray(features / np.maximum(lengths, 1e-12), np.float32)
+
+
+def running_cost(model: VideoModel, window: Pixels) -> dict[str, float]:
+    """Median CPU time on one thread: for a whole window, and for one more frame of a stream."""
+    return isolated(_run_alone, model.folder, window)
+
+
+def _run_alone(folder: Path, window: Pixels) -> dict[str, float]:
+    model = VideoModel(folder)
+    held = [model.encode(frame) for frame in model.looked_at(list(window))]
+    step_ms = _cpu_ms(lambda: model.probabilities([*held[1:], model.encode(window[-1])]))
+    backbone_mb = model.extractor.graph.size_mb if model.video.features else 0
+    return {
+        "window_ms": _cpu_ms(lambda: model.classify(list(window))),
+        "step_ms": step_ms,
+        "size_mb": round(model.bundle.size_mb() + backbone_mb, 1),
+        "peak_mb": round(own_peak_mb()),
+    }
+
+
+def _cpu_ms(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(_RUNS):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return round(median(times) * 1e3, 1)

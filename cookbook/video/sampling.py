@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot import Preprocessing
 from cookbook.inputs.photos import Pixels, fitted
+from cookbook.inputs.preprocessing import Preprocessing
 from cookbook.inputs.video import TimedFrame, read_timed_frames
 
 LONGEST_GAP = 1.0  # seconds without a frame; a longer wait breaks the stream
@@ -53,8 +53,8 @@ def read_samples(
 
 def too_short(source: Path, frames: int, fps: float) -> InputError:
     return InputError(
-        f"{source} is too short: a window needs {(frames - 1) / fps:.2g} s without a break. "
-        "Use a longer clip, or train with a higher --fps."
+        f"{source} is too short: a window needs {(frames - 1) / fps:.2g} s without a break.",
+        "Use a longer clip, or train with a higher --fps.",
     )
 
 

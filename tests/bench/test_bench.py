@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from cookbook.bench.runtimes import recommend, thread_sweep
-from cookbook.samples.demo import demo_captions
+from cookbook.toolchain.demo import demo_captions
 
 from helpers import NETWORKS
 

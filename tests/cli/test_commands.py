@@ -6,7 +6,7 @@ from helpers import COOKBOOK, flip_byte, run
 
 
 def test_a_mistyped_folder_builds_and_creates_nothing(cli, photos, library, monkeypatch):
-    monkeypatch.delattr("cookbook.recipes.bundles.load_snapshot")
+    monkeypatch.delattr("cookbook.resolve.cached_bundle_at")
     assert "Did you mean 'photos'" in cli.refuses("index", photos.with_name("phots"))
     assert "is a file" in cli.refuses("index", photos / "0.jpg")
     (photos / "none").mkdir()

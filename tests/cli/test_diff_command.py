@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from cookbook.core.snapshot_file import save_snapshot
+from cookbook.bundle.snapshot_file import save_snapshot
 
 from edits import DEFAULT, edited
 from helpers import run, write_photos

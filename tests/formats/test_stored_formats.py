@@ -12,13 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from cookbook.core.bundle import NetworkBundle
-from cookbook.core.digests import file_digest
-from cookbook.core.snapshot import IDENTITIES
-from cookbook.core.snapshot_file import load_any_snapshot
-from cookbook.library.folder import reading_library
-from cookbook.measure.agreement import TOLERANCES, measure_agreement
-from cookbook.runtimes.parts import network_part
+from cookbook.backends.agreement import LIMITS, measure_agreement
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot import IDENTITIES
+from cookbook.core.files import file_digest
+from cookbook.photos.library.folder import reading_library
+from cookbook.resolve import find_snapshot
 
 from helpers import write_photo, write_photos
 
@@ -98,12 +97,12 @@ def test_the_format_2_library_opens_whole(cli, library, search, tmp_path):
 
 @pytest.mark.parametrize("name", ["onnx", "ncnn", "mnn", "tflite"])
 def test_a_format_2_network_still_gives_torchs_outputs(name):
-    part = network_part(NetworkBundle.open(FORMAT_2 / name))
+    part = Bundle.open(FORMAT_2 / name).part()
     found = list(map(part.graph.open(1).run, part.probes))
-    assert measure_agreement(part.expected, found).within(TOLERANCES["float32"])
+    assert measure_agreement(part.expected, found).within(LIMITS["float32"].outputs)
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.rglob("snapshot.json")))
 def test_each_stored_snapshot_keeps_its_identities(path):
     written = json.loads(path.read_text())
-    assert load_any_snapshot(path).identities() == {name: written[name] for name in IDENTITIES}
+    assert find_snapshot(path).identities() == {name: written[name] for name in IDENTITIES}

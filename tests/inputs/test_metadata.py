@@ -28,8 +28,8 @@ from helpers import people_packet, picture, write_photo, xmp_packet
         ("    :  :     :  :  ", None),
     ],
 )
-def test_capture_times_and_a_gps_without_a_fix(written, read, recipe, tmp_path):
-    capture = load_photo(write_photo(tmp_path / "a.jpg", 0, written, (0, 0)), recipe).capture
+def test_capture_times_and_a_gps_without_a_fix(written, read, preprocessing, tmp_path):
+    capture = load_photo(write_photo(tmp_path / "a.jpg", 0, written, (0, 0)), preprocessing).capture
     assert (capture.taken_at, capture.lat, capture.lon) == (read, None, None)
 
 
@@ -100,20 +100,22 @@ def test_damaged_xmp_is_refused_or_read(at, noise):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
-def test_names_are_found_in_each_format_with_and_without_decoding(kind, recipe):
+def test_names_are_found_in_each_format_with_and_without_decoding(kind, preprocessing):
     packet, file, chunks = people_packet("小明"), io.BytesIO(), PngImagePlugin.PngInfo()
     chunks.add_itxt("XML:com.adobe.xmp", packet)
     options = {"PNG": {"pnginfo": chunks}, "TIFF": {"tiffinfo": {700: packet.encode()}}}
     picture(0).save(file, kind, **options.get(kind, {"xmp": packet.encode()}))
-    assert decode_photo(file, recipe).capture.people == peek_capture(file).people == ("小明",)
+    assert (
+        decode_photo(file, preprocessing).capture.people == peek_capture(file).people == ("小明",)
+    )
 
 
-def test_real_files_have_their_true_sizes_dates_and_places(test_data, recipe):
+def test_real_files_have_their_true_sizes_dates_and_places(test_data, preprocessing):
     folder = test_data / "photos-exif"
     rows = list(csv.DictReader((folder / "expected.csv").read_text("utf-8").splitlines()))
     assert len(rows) == 70
     for row in rows:
-        decoded = load_photo(folder / row["file"], recipe)
+        decoded = load_photo(folder / row["file"], preprocessing)
         assert decoded.size == (int(row["displayed_width"]), int(row["displayed_height"])), row
         found = decoded.capture
         if row["taken_at_source"] == "EXIF":

@@ -34,19 +34,19 @@ def distance(one, other):
 
 
 @pytest.fixture
-def pixels(recipe):
+def pixels(preprocessing):
     return lambda image, kind="PNG", **options: (
-        decode_photo(saved(image, kind, **options), recipe).pixels
+        decode_photo(saved(image, kind, **options), preprocessing).pixels
     )
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF"])
 @pytest.mark.parametrize("orientation", range(9))
-def test_every_orientation_decodes_upright(kind, orientation, recipe, pixels):
+def test_every_orientation_decodes_upright(kind, orientation, preprocessing, pixels):
     upright, exif = picture(0), Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     stored = upright.transpose(STORED[orientation]) if orientation in STORED else upright
-    decoded = decode_photo(saved(stored, kind, exif=exif.tobytes()), recipe)
+    decoded = decode_photo(saved(stored, kind, exif=exif.tobytes()), preprocessing)
     assert distance(decoded.pixels, pixels(upright)) < 4
     assert decoded.size == upright.size
 
@@ -88,9 +88,12 @@ def test_a_colour_profile_is_applied_and_a_broken_one_ignored(pixels):
     assert distance(pixels(red, icc_profile=b"nonsense"), (255, 0, 0)) == 0
 
 
-def test_a_reduced_decode_is_close_to_a_full_one_and_keeps_the_true_size(recipe):
+def test_a_reduced_decode_is_close_to_a_full_one_and_keeps_the_true_size(preprocessing):
     file = saved(picture(0, (4000, 3000)), "JPEG")
-    reduced, full = decode_photo(file, recipe), decode_photo(file, recipe.changed(decode="full"))
+    reduced, full = (
+        decode_photo(file, preprocessing),
+        decode_photo(file, preprocessing.changed(decode="full")),
+    )
     assert 0 < distance(reduced.pixels, full.pixels) < 1
     assert reduced.size == (4000, 3000)
 
@@ -111,20 +114,20 @@ def test_a_progressive_jpeg_counts_at_its_full_size(pixels, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [10_000, 40_000])
-def test_too_many_pixels_are_refused_from_the_header(recipe, side):
+def test_too_many_pixels_are_refused_from_the_header(preprocessing, side):
     file = bytearray(saved(picture(0), "BMP").getvalue())
     struct.pack_into("<ii", file, 18, side, side)
     with pytest.raises(PhotoError, match=f"limit of {photos.MAX_MEGAPIXELS} megapixels"):
-        decode_photo(io.BytesIO(file), recipe)
+        decode_photo(io.BytesIO(file), preprocessing)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "GIF"])
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.9])
-def test_a_file_cut_short_is_refused(kind, share, recipe):
+def test_a_file_cut_short_is_refused(kind, share, preprocessing):
     file = saved(picture(0, (400, 300)), kind).getvalue()
     with pytest.raises(PhotoError):
-        decode_photo(io.BytesIO(file[: int(len(file) * share)]), recipe)
+        decode_photo(io.BytesIO(file[: int(len(file) * share)]), preprocessing)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -133,8 +136,10 @@ def test_broken_exif_does_not_cost_the_photo(pixels):
     assert distance(broken, pixels(picture(0), "JPEG")) == 0
 
 
-def test_the_smallest_decode_takes_a_heics_thumbnail_and_keeps_its_facts(recipe, test_data):
+def test_the_smallest_decode_takes_a_heics_thumbnail_and_keeps_its_facts(preprocessing, test_data):
     photo = next((test_data / "photos-exif").rglob("arrow.heic"))
-    full, small = (load_photo(photo, recipe.changed(decode=d)) for d in ("reduced", "smallest"))
+    full, small = (
+        load_photo(photo, preprocessing.changed(decode=d)) for d in ("reduced", "smallest")
+    )
     assert (small.size, small.capture) == (full.size, full.capture) and full.size == (3024, 4032)
     assert 0 < np.abs(small.pixels.astype(int) - full.pixels).mean() < 6

@@ -5,7 +5,7 @@ import pytest
 
 from cookbook.core.errors import CheckError
 from cookbook.micro.kernel_runs import ARM_CORES, HOST, Job
-from cookbook.micro.reference import ALL_CODES, Scales, exact_hard_swish, random_scales
+from cookbook.micro.single_op import ALL_CODES, Scales, exact_hard_swish, random_scales
 
 CORES = {"host": HOST, **ARM_CORES}
 KERNELS = [

@@ -6,15 +6,14 @@ import random
 import numpy as np
 import pytest
 
+from cookbook.bundle.bundle import Bundle
 from cookbook.cli import main
-from cookbook.core.bundle import NetworkBundle
 from cookbook.micro.fit import run_safely
 from cookbook.micro.model_file import operator_name, unpack, with_builtin
-from cookbook.micro.reference import Scales, exact_hard_swish
+from cookbook.micro.single_op import Scales, exact_hard_swish
 from cookbook.micro.wheel import OPERATOR, REGISTERER, runtime
-from cookbook.recipes.cached_exports import named_network
-from cookbook.recipes.microcontroller import agreement_of_codes, run_in_litert
-from cookbook.runtimes.parts import network_part
+from cookbook.toolchain.micro import agreement_of_int8, run_in_litert
+from cookbook.toolchain.models.resolve import resolve_model
 
 from helpers import COOKBOOK, NETWORKS, run
 
@@ -34,14 +33,17 @@ def test_mobilenet_runs_on_our_operator_and_agrees_with_litert(mobilenet):
     assert report["fits"] and report["operators"]["TableHardSwish"] == 19
     assert not {"HARD_SWISH", "QUANTIZE", "DEQUANTIZE"} & set(report["operators"])
     data = (folder / "model.tflite").read_bytes()
-    runner = network_part(NetworkBundle.open(folder)).graph.open(1)
-    inputs = [runner.codes(sample) for sample in named_network(f"{MOBILENET} (random)").sample(8)]
+    runner = Bundle.open(folder).part().graph.open(1)
+    inputs = [
+        runner.codes(sample)
+        for sample in resolve_model(f"{MOBILENET} (random)").network().sample(8)
+    ]
 
     expected = run_in_litert(with_builtin(data), inputs)
     # With the builtin on both sides, only the two runtimes' own rounding differs.
-    assert agreement_of_codes(expected, run_safely(with_builtin(data), inputs)).max_abs_error <= 1
+    assert agreement_of_int8(expected, run_safely(with_builtin(data), inputs)).max_abs_error <= 1
     found = run_safely(data, inputs, report["arena_bytes"])
-    assert agreement_of_codes(expected, found).cosine_min > 0.9
+    assert agreement_of_int8(expected, found).cosine_min > 0.9
     assert len({row[0].tobytes() for row in found}) == 8
     for (ours,), (theirs,) in zip(found, expected, strict=True):
         assert ours.std() > 1 and ours.std() == pytest.approx(theirs.std(), rel=0.2)
@@ -53,7 +55,7 @@ def test_each_of_our_nodes_is_exact_inside_the_network(mobilenet):
     data, module = (folder / "model.tflite").read_bytes(), runtime()
     keeping = module.InterpreterConfig.kPreserveAllTensors
     interpreter = module.Interpreter.from_bytes(data, [REGISTERER], 2**26, keeping)
-    part = network_part(NetworkBundle.open(folder))
+    part = Bundle.open(folder).part()
     interpreter.set_input(part.graph.open(1).codes(part.probes[0])[0], 0)
     interpreter.invoke()
 
@@ -127,9 +129,7 @@ def test_a_users_own_model_with_two_inputs(cli, own, exported, tmp_path):
 
 def test_it_is_rebuilt_from_its_snapshot(cli, mobilenet, tmp_path):
     cli("build", mobilenet[0], "--out", tmp_path / "again")
-    assert (
-        NetworkBundle.open(tmp_path / "again").digests == NetworkBundle.open(mobilenet[0]).digests
-    )
+    assert Bundle.open(tmp_path / "again").digests == Bundle.open(mobilenet[0]).digests
 
 
 def test_a_damaged_file_never_takes_python_down(cli, own, tmp_path):

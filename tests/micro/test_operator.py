@@ -7,8 +7,14 @@ from cookbook.core.errors import InputError
 from cookbook.micro import hard_swish
 from cookbook.micro.fit import measure_fit, run_safely
 from cookbook.micro.model_file import BUILTIN, operator_code, pack, unpack
-from cookbook.micro.reference import ALL_CODES, Scales, exact_hard_swish, random_scales
-from cookbook.micro.single_op import single_op, single_op_model
+from cookbook.micro.single_op import (
+    ALL_CODES,
+    Scales,
+    exact_hard_swish,
+    random_scales,
+    single_op,
+    single_op_model,
+)
 from cookbook.micro.wheel import OPERATOR, schema
 
 from helpers import COOKBOOK, run

@@ -6,7 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from cookbook.core.errors import CheckError
-from cookbook.running.notebooks import Notebook, find_notebooks
+from cookbook.lab.notebooks import Notebook, find_notebooks
 from tools.book.chapters import executed, for_reading
 from tools.book.site import build_site
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cookbook.core.errors import InputError
-from cookbook.measure.neighbours import share_found
-from cookbook.samples.large_gallery import mix_gallery
+from cookbook.core.statistics import share_found
+from cookbook.lab.datasets import mix_gallery
 from cookbook.vectors import Gallery
 from cookbook.vectors.embeddings import Embeddings
 

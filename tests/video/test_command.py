@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from cookbook.core.errors import InputError
-from cookbook.core.snapshot_file import load_any_snapshot
 from cookbook.inputs.video import write_video
-from cookbook.samples.clips import list_clips
+from cookbook.resolve import find_snapshot
+from cookbook.video.clips import list_clips
 from cookbook.video.model import VideoModel
 from cookbook.video.sampling import Sample
 
@@ -52,7 +52,7 @@ def test_a_stream_encodes_each_frame_once(split, monkeypatch):
 
 
 def test_the_packing_is_part_of_the_identity(bar_models):
-    snapshot = load_any_snapshot(bar_models / "slicing" / "window")
+    snapshot = find_snapshot(bar_models / "slicing" / "window")
     assert snapshot.video.packing == "channel-major"
     other = snapshot.changed(video=snapshot.video.changed(packing="frame-major"))
     assert other.feature_version != snapshot.feature_version

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cookbook.video import assembling
-from cookbook.video.assembling import Assembler
+from cookbook.video import server as assembling
 from cookbook.video.device import window_messages
+from cookbook.video.server import Assembler
 from cookbook.video.wire import Encoding, Features, Reply, decode, encode, proto_text, unpack
 
 from helpers import ROOT

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cookbook.models.video_nets import Recurrent, conv3d_in_2d, exportable, inflated
-from cookbook.video.packing import packed
+from cookbook.video.model import packed
+from cookbook.video.nets import Recurrent, conv3d_in_2d, exportable, inflated
 
 
 def triples(least, most):

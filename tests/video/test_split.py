@@ -8,13 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from cookbook.chapters.loopback import local_broker
-from cookbook.chapters.split_trials import through_a_restart
-from cookbook.video.assembling import Assembler
+from cookbook.lab.split_trials import local_broker, through_a_restart
 from cookbook.video.broker import OUTBOX, Broker, Connection
 from cookbook.video.device import Device, window_messages
 from cookbook.video.model import VideoModel
-from cookbook.video.server import serving
+from cookbook.video.server import Assembler, serving
 from cookbook.video.wire import Reply, decode
 
 from helpers import COOKBOOK, run

@@ -1,9 +1,9 @@
 import argparse
 import sys
 
-from cookbook.cli.output import complain
+from cookbook.cli.options import complain
 from cookbook.core.errors import CheckError, InputError
-from cookbook.running.notebooks import find_notebooks
+from cookbook.lab.notebooks import find_notebooks
 from tools import CHAPTERS, ROOT
 from tools.book.chapters import executed, for_reading
 from tools.book.site import build_site

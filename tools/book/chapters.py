@@ -6,9 +6,9 @@ from typing import Any
 
 import nbformat
 
-from cookbook.core.locations import cache_folder
-from cookbook.running.execution import execute, executed_path
-from cookbook.running.notebooks import Notebook
+from cookbook.core.cache import cache_folder
+from cookbook.lab.execution import execute, executed_path
+from cookbook.lab.notebooks import Notebook
 
 _INJECTED = "injected-parameters"
 _WIDGET = "application/vnd.jupyter.widget-view+json"

@@ -10,8 +10,8 @@ from typing import Any
 import nbformat
 from sphinx.cmd.build import build_main
 
-from cookbook.core.atomic import atomic_folder
 from cookbook.core.errors import CheckError
+from cookbook.core.files import atomic_folder
 from tools import ROOT
 
 _HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ import sys
 from difflib import unified_diff
 from pathlib import Path
 
-from cookbook.bench.machine import describe_machine
+from cookbook.bench.harness import describe_machine
 from cookbook.core.errors import CheckError
 from cookbook.core.progress import announce, warn
 from tools import ROOT

@@ -4,11 +4,11 @@ from typing import Any
 
 from tools.figures.pages import block, estimate, short, table
 
-Recorded = dict[str, Any]
+BaseSnapshot = dict[str, Any]
 
 
 @block("reranking")
-def reranking(found: Recorded) -> str:
+def reranking(found: BaseSnapshot) -> str:
     recalls, changes = found["recall_at_1"], found["against_hard_filter"]
     ours = recalls["cookbook search"]
     lines = [
@@ -26,7 +26,7 @@ def reranking(found: Recorded) -> str:
 
 
 @block("04")
-def int8(found: Recorded) -> str:
+def int8(found: BaseSnapshot) -> str:
     lines = [
         [
             runtime,
@@ -42,14 +42,14 @@ def int8(found: Recorded) -> str:
 
 
 @block("08")
-def parity(found: Recorded) -> str:
+def parity(found: BaseSnapshot) -> str:
     rows = found["parity"]
     lines = [[f"`{name}`", *(f"{cell:.6f}" for cell in rows[name].values())] for name in rows]
     return table("Worst cosine to torch|" + "|".join(next(iter(rows.values()))), lines)
 
 
 @block("09")
-def thresholds(found: Recorded) -> str:
+def thresholds(found: BaseSnapshot) -> str:
     def percent(value: float, name: str) -> str:
         shares = found["intervals"][name] | {"value": value}
         return estimate({key: 100 * share for key, share in shares.items()}, digits=2)
@@ -67,8 +67,8 @@ def thresholds(found: Recorded) -> str:
 
 
 @block("tracking")
-def tracking(found: Recorded) -> str:
-    def cell(scores: Recorded | None) -> str:
+def tracking(found: BaseSnapshot) -> str:
+    def cell(scores: BaseSnapshot | None) -> str:
         return f"{scores['MOTA']:.1f} / {scores['IDF1']:.1f}" if scores else ""
 
     still = found["still"]
@@ -77,16 +77,16 @@ def tracking(found: Recorded) -> str:
 
 
 @block("12")
-def motion(found: Recorded) -> str:
+def motion(found: BaseSnapshot) -> str:
     return _methods(found)
 
 
 @block("clips")
-def clips(found: Recorded) -> str:
+def clips(found: BaseSnapshot) -> str:
     return _methods(found)
 
 
-def _methods(found: Recorded) -> str:
+def _methods(found: BaseSnapshot) -> str:
     costs = ("window_ms", "step_ms", "size_mb", "peak_mb")
     lines = [
         [
@@ -104,7 +104,7 @@ def _methods(found: Recorded) -> str:
 
 
 @block("13")
-def split(found: Recorded) -> str:
+def split(found: BaseSnapshot) -> str:
     sizes = [
         [name, f"{row['bytes']:,}", row["saved, %"], estimate(row, "accuracy")]
         for name, row in sorted(found["encodings"].items(), key=lambda pair: -pair[1]["bytes"])
@@ -120,7 +120,7 @@ def split(found: Recorded) -> str:
 
 
 @block("02")
-def microcontroller(found: Recorded) -> str:
+def microcontroller(found: BaseSnapshot) -> str:
     lines = [[core, *count] for core, row in found["instructions"].items() for count in row.items()]
     return table("Core|Kernel|Instructions an element", lines) + (
         f"\n\nThe model takes {found['flash_bytes'] / 1024:,.0f} KB of flash and a "

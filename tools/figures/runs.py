@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cookbook.core.errors import CheckError
-from cookbook.running.notebooks import find_notebooks
+from cookbook.lab.notebooks import find_notebooks
 from tools import CHAPTERS
 
 DATA = "$COOKBOOK_TEST_DATA"

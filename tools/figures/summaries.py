@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cookbook.running.notebooks import find_notebooks
+from cookbook.lab.notebooks import find_notebooks
 from tools.figures.pages import block, estimate, table
 
 _CHAPTERS = {notebook.name[:2]: notebook.name for notebook in find_notebooks([])}

@@ -1,0 +1,124 @@
+"""Int8 for TFLite, through ai-edge-quantizer, with our ranges. Inputs and outputs stay float."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cookbook.backends.config import Quantization
+from cookbook.backends.graph import Arrays, Graph, narrowed
+from cookbook.backends.quantizer import (
+    Operator,
+    Quantizer,
+    QuantLayer,
+    int8_layers,
+    int8_regions,
+    numbered,
+    range_of,
+)
+from cookbook.backends.tflite.tracer import module_of, open_unfused
+from cookbook.core.errors import CheckError
+from cookbook.core.processes import quietly
+
+with quietly():
+    from ai_edge_quantizer import calibrator, qtyping, quantizer, recipe, recipe_manager
+    from ai_edge_quantizer.utils import qsv_utils
+
+_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_PASSTHROUGH = (
+    *("ADD", "MUL", "CONCATENATION", "PAD", "PADV2", "RESHAPE", "TRANSPOSE"),
+    *("MAX_POOL_2D", "AVERAGE_POOL_2D", "MEAN", "HARD_SWISH", "LOGISTIC", "RELU"),
+)
+
+
+class TfliteQuantizer(Quantizer):
+    def __init__(self, graph: Graph) -> None:
+        self._file, self._runner = graph.path, open_unfused(graph)
+        interpreter = self._runner.interpreter
+        self._tensors = {tensor["index"]: tensor for tensor in interpreter.get_tensor_details()}
+        details = interpreter._get_ops_details()
+        # Our own short names: TFLite's run to hundreds of characters.
+        self._names = {
+            end["index"]: f"input {at}" for at, end in enumerate(interpreter.get_input_details())
+        }
+        self._operators: list[Operator] = []
+        self._kinds: dict[str, str] = {}
+        self.layers: dict[str, QuantLayer] = {}
+        for name, detail in zip(numbered(map(self._name, details)), details, strict=True):
+            kind, inputs, writes = (
+                detail["op_name"],
+                detail["inputs"].tolist(),
+                detail["outputs"].tolist(),
+            )
+            reads = [index for index in inputs if index in self._names]
+            if not reads:
+                continue
+            self._names |= {
+                index: f"{name}/{at}" if at else name for at, index in enumerate(writes)
+            }
+            self._operators.append(Operator(name, reads, writes, kind in _PASSTHROUGH))
+            self._kinds[name] = kind
+            if kind in _LAYERS and reads == inputs[:1]:
+                size = math.prod(self._tensors[inputs[1]]["shape"].tolist())
+                self.layers[name] = QuantLayer(size, kind != "FULLY_CONNECTED")
+
+    def observe(self, sample: Arrays) -> Iterator[tuple[str, NDArray[Any]]]:
+        self._runner.run(sample)
+        for index in self._static_tensors(int8_regions(self._operators, self.layers)):
+            yield self._names[index], self._runner.interpreter.get_tensor(index)
+
+    def write(self, plan: Quantization, path: Path) -> None:
+        chosen, static = int8_layers(self.layers, plan), plan.activations == "static"
+        chosen = int8_regions(self._operators, chosen) if static else chosen
+        grain = qtyping.QuantGranularity["TENSORWISE" if plan.weight_scales else "CHANNELWISE"]
+        ranges = {}
+        for index in self._static_tensors(chosen) if static else ():
+            tensor, ends = self._tensors[index], range_of(plan, self._names[index])
+            low, high = (np.full([1] * len(tensor["shape"]), end, np.float32) for end in ends)
+            ranges[tensor["name"]] = {"min": low, "max": high}
+        try:
+            with quietly():
+                tool = quantizer.Quantizer(str(self._file))
+                for operator in (each for each in self._operators if each.name in chosen):
+                    scope = f"^{re.escape(self._tensors[operator.writes[0]]['name'])};$"
+                    kind = qtyping.TFLOperationName(self._kinds[operator.name])
+                    if static:
+                        tool.add_static_config(scope, kind, 8, 8, grain)
+                    else:
+                        tool.add_dynamic_config(scope, kind, 8, grain)
+                path.write_bytes(tool.quantize(ranges or None).quantized_model)
+        except (ValueError, RuntimeError, KeyError) as error:
+            raise CheckError(f"TFLite's quantizer failed: {error}") from error
+
+    def _name(self, detail: dict[str, Any]) -> str:
+        # The graph's own outputs have lost their module's name, which the weights still have.
+        tensors = [self._tensors[at] for at in (detail["outputs"][0], *detail["inputs"][1:2])]
+        module = next(filter(None, (module_of(tensor["name"]) for tensor in tensors)), "output")
+        return module if detail["op_name"] in _LAYERS else f"{module}:{detail['op_name']}"
+
+    def _static_tensors(self, chosen: set[str]) -> list[Any]:
+        ends = (i for op in self._operators if op.name in chosen for i in (*op.reads, *op.writes))
+        return list(dict.fromkeys(ends))
+
+
+def quantize_tflite(file: Path, samples: Sequence[Arrays], log: Path) -> bytes:
+    """Return a float model as full int8, inputs and outputs too, with min-max ranges."""
+    rows = [{f"args_{at}": a for at, a in enumerate(narrowed(sample))} for sample in samples]
+    with quietly(log):
+        plan, manager = recipe.static_wi8_ai8(), recipe_manager.RecipeManager()
+        manager.load_quantization_recipe(plan)
+        try:
+            # Its default is a moving average of the samples' ranges, which clips small tensors.
+            ranges = calibrator.Calibrator(str(file), qsv_update_func=qsv_utils.min_max_update)
+            ranges.calibrate({"serving_default": rows}, manager)
+            result = quantizer.Quantizer(str(file), plan).quantize(ranges.get_model_qsvs())
+            return bytes(result.quantized_model)
+        except (ValueError, RuntimeError, KeyError) as error:
+            raise CheckError(f"The model cannot be made int8: {error}.", log=log) from error
+
+
+QUANTIZER = TfliteQuantizer

@@ -1,0 +1,1 @@
+"""TFLite Micro on the host. `toolchain/micro.py` makes its graphs."""

@@ -1,0 +1,367 @@
+"""The bundle: the one folder that crosses from the host to a device, and running what it holds."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cookbook.backends import RUNTIMES
+from cookbook.backends.graph import Runner, Specs
+from cookbook.bundle.parts import PROBES, TOKENIZER, Part, read_part
+from cookbook.bundle.snapshot import (
+    NETWORK,
+    SIDES,
+    NetworkSnapshot,
+    SearchSnapshot,
+    Snapshot,
+    for_search,
+)
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, snapshot_text
+from cookbook.core.display import Blocks, Report, Table, abridged
+from cookbook.core.errors import (
+    CheckError,
+    DamagedError,
+    InputError,
+    check_at_least,
+    reporting_os_errors,
+    similar_path,
+)
+from cookbook.core.files import (
+    MANIFEST,
+    atomic_folder,
+    read_manifest,
+    short_digest,
+    verify_manifest,
+    write_manifest,
+)
+from cookbook.core.text import read_text
+from cookbook.inputs.arrays import to_array
+from cookbook.inputs.photos import photo_pixels
+from cookbook.inputs.tokens import Tokenizer
+
+GAZETTEER = "places.sqlite"  # a bundle may lack it, and then names no places
+LABELS = "labels.txt"
+FEATURES_PREFIX = "features:"  # before a MODEL, for the network without its classifier
+
+
+class Prediction(NamedTuple):
+    """One class of a classifier's answer.
+
+    Attributes:
+        label: The class's name, or its number as text where the bundle has no names.
+        score: Its probability, from 0 to 1.
+    """
+
+    label: str
+    score: float
+
+
+class Predictions(list[Prediction], Report):
+    """A list of `Prediction`, best first."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {"top": [prediction._asdict() for prediction in self]}
+
+    def blocks(self) -> Blocks:
+        yield Table([(label, f"{score:.4f}") for label, score in self], ("label", "score"))
+
+
+class Bundle(Report):
+    """Named graphs, each with its tensors, its preprocessing and its probes.
+
+    A classifier has one graph, and photo search has two. `load`, `export`, `quantize` and `build`
+    return a bundle. It can be passed wherever a path is taken, and called from many threads.
+    A graph loads at its first use, and must then reproduce its probes.
+
+    Attributes:
+        folder: Where its files are. Copy that folder to a device.
+        labels: A classifier's class names, or an empty list.
+        inputs: Each input's name, with its `shape` and `dtype`.
+        outputs: The same for each output.
+        report: The `ExportReport` of `export`, the `QuantizationReport` of `quantize`, or None.
+    """
+
+    def __init__(self, folder: Path, snapshot: Snapshot, digests: dict[str, str]) -> None:
+        self.folder, self.snapshot, self.digests = folder.absolute(), snapshot, digests
+        self.report: Any = None
+        self.threads = 1
+        self._parts: dict[str, Part] = {}
+        self._runners: dict[str, Runner] = {}
+
+    @classmethod
+    def open(cls, folder: Path, *, unused: Collection[str] = ()) -> Self:
+        """Check every file but the `unused` against its checksum, and read the snapshot."""
+        if not folder.is_dir():
+            raise InputError(
+                f"There is no bundle at {folder}.",
+                f"{similar_path(folder)} Make one with 'cookbook build photo-search --out "
+                "FOLDER', or with 'cookbook export'.",
+            )
+        try:
+            digests = verify_manifest(folder, {*unused, *_config_files()})
+            _require(digests, [FILE_IN_BUNDLE, PROBES])
+            snapshot = read_snapshot(folder)
+            for name in snapshot.graph_specs():
+                _require(digests, (file.name for file in snapshot.graph_in(folder, name).files))
+            if isinstance(snapshot, SearchSnapshot):
+                _require(digests, [TOKENIZER])
+                if digests[TOKENIZER] != snapshot.tokenizer.digest:
+                    raise DamagedError(f"{TOKENIZER} is not the tokenizer that its snapshot names")
+        except DamagedError as error:
+            raise DamagedError(
+                f"The bundle {folder} is damaged: {error}.",
+                "Copy it again from its source, "
+                "or rebuild it with: cookbook build SNAPSHOT --out FOLDER",
+            ) from error
+        return cls(folder, snapshot, digests)
+
+    @reporting_os_errors()
+    def run(self, /, *arrays: Any, **named: Any) -> dict[str, NDArray[Any]]:
+        """Run the model on arrays, with no preprocessing.
+
+        In photo search, `pixels` go to the image tower and `tokens` to the text tower.
+
+        Args:
+            arrays: The inputs in their order, or one dict of them. Arrays or torch tensors, with
+                the shapes and types of `inputs`.
+            named: Inputs by name.
+
+        Returns:
+            Each output's name with its array, which later calls leave unchanged.
+
+        Example:
+            logits = bundle.run(np.zeros((1, 3, 224, 224), np.float32))["output"]
+        """
+        match arrays:
+            case (Mapping() as by_name,):
+                arrays, named = (), {**by_name, **named}
+        values, specs = [to_array(array) for array in arrays], self.snapshot.graph_specs()
+
+        def takes_them(name: str) -> bool:
+            first, spec = next(iter(specs[name].inputs.items()))
+            return values[0].ndim == len(spec.shape) if values else first in named
+
+        name = next(filter(takes_them, specs), next(iter(specs)))
+        names = list(specs[name].inputs)
+        if len(values) > len(names) or named.keys() & names[: len(values)]:
+            raise InputError(f"The model takes the inputs {names}.", "Pass each of them once.")
+        given = dict(zip(names, values, strict=False))
+        return dict(self._runner(name).run(given | {k: to_array(v) for k, v in named.items()}))
+
+    @reporting_os_errors()
+    def predict(self, input: Any, k: int = 5) -> Predictions:
+        """Classify one input, by the model's first output.
+
+        Logits go through a softmax. An output that is probabilities already is taken as it is.
+
+        Args:
+            input: A photo, as a path, a Pillow image or a uint8 `(height, width, 3)` RGB array,
+                which gets the bundle's preprocessing. Or an array or a dict of them, as for `run`.
+            k: How many classes to return, at most.
+
+        Returns:
+            A list of `Prediction`, best first.
+
+        Example:
+            label, score = bundle.predict("cat.jpg")[0]
+        """
+        check_at_least(1, k=k)
+        part = self.part()
+        recorded = np.stack([next(iter(outputs.values())) for outputs in part.expected])
+        scores = recorded.reshape(len(recorded), -1)
+        is_embedder = self.is_for_search or self.snapshot.model.source.startswith(FEATURES_PREFIX)
+        is_one_row = scores.shape[1] == max(recorded[0].shape, default=0) > 1
+        if is_embedder or not is_one_row or scores.dtype.kind != "f":
+            raise InputError(
+                f"{self.folder} is no classifier: its first output is not one row of class scores.",
+                "Call run() for its arrays.",
+            )
+        if (
+            isinstance(input, np.ndarray)
+            and input.dtype == np.uint8
+            and list(input.shape[2:]) == [3]
+        ):
+            input = Image.fromarray(input)
+        if isinstance(input, str | os.PathLike | Image.Image):
+            if not part.preprocessing:
+                raise InputError(
+                    f"{self.folder} records no preprocessing, so it takes no photo.",
+                    "Export it with mean and std, or pass an array.",
+                )
+            input = part.pixel_inputs(photo_pixels(input, part.preprocessing))
+        found = next(iter(self.run(input).values())).ravel().astype(np.float64)
+        if np.isnan(found).any():
+            raise CheckError("The model gives NaN for this input.", "Check the input's values.")
+        if not ((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=0.01)):
+            found = np.exp(found - found.max())
+            found /= found.sum()
+        names = self.labels if len(self.labels) == len(found) else range(len(found))
+        best = np.argsort(-found, kind="stable")[:k]
+        return Predictions(Prediction(str(names[at]), float(found[at])) for at in best)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return read_text(self.folder / LABELS, 64).splitlines() if LABELS in self.digests else []
+
+    @property
+    def inputs(self) -> Specs:
+        return {
+            k: v for spec in self.snapshot.graph_specs().values() for k, v in spec.inputs.items()
+        }
+
+    @property
+    def outputs(self) -> Specs:
+        return next(iter(self.snapshot.graph_specs().values())).outputs
+
+    @property
+    def id(self) -> str:
+        """A digest of these exact bytes."""
+        return short_digest(self.digests)
+
+    @property
+    def is_for_search(self) -> bool:
+        return isinstance(self.snapshot, SearchSnapshot)
+
+    @property
+    def search_snapshot(self) -> SearchSnapshot:
+        """The snapshot, for a job that needs the two towers of photo search."""
+        return for_search(self.snapshot, self.folder)
+
+    @property
+    def vocabulary(self) -> bytes:
+        return (self.folder / TOKENIZER).read_bytes()
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.vocabulary, self.search_snapshot.tokenizer)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {name: self.part(name) for name in self.snapshot.graph_specs()}
+
+    def part(self, name: str | None = None) -> Part:
+        """Return a graph with its probes. The first is the only one, or the image tower."""
+        name = name or next(iter(self.snapshot.graph_specs()))
+        if name not in self._parts:
+            self.check_current()
+            tokenizer = self.tokenizer if name == "text" else None
+            self._parts[name] = read_part(self.folder, self.snapshot, name, tokenizer)
+        return self._parts[name]
+
+    def check_current(self) -> None:
+        """Refuse to mix this object with the files of a later export to the same folder."""
+        with suppress(DamagedError):
+            if read_manifest(self.folder) == self.digests:
+                return
+        raise InputError(
+            f"The bundle {self.folder} was replaced or removed after it was opened.",
+            "Load it again.",
+        )
+
+    def size_mb(self) -> float:
+        """Return the size of a network's graph, or of all that photo search needs."""
+        if not self.is_for_search:
+            return self.snapshot.graph_in(self.folder).size_mb
+        return sum((self.folder / name).stat().st_size for name in self.digests) / 1e6
+
+    def copy_to(self, folder: Path) -> Self:
+        with atomic_folder(folder) as draft:
+            for name in (*self.digests, MANIFEST):
+                shutil.copyfile(self.folder / name, draft / name)
+        return self.open(folder)
+
+    def as_json(self) -> dict[str, Any]:
+        identities = self.snapshot.identities()
+        return {"bundle": str(self.folder), **identities, "size_mb": round(self.size_mb(), 1)}
+
+    def blocks(self) -> Blocks:
+        snapshot = self.snapshot
+        rows: list[tuple[str, object]] = [("name", snapshot.name), *self.as_json().items()]
+        for name, spec in snapshot.graph_specs().items():
+            ends = [
+                ", ".join(f"{k} {v}" for k, v in end.items()) for end in (spec.inputs, spec.outputs)
+            ]
+            rows.append(
+                (name, f"{snapshot.graph_in(self.folder, name).label}: {' -> '.join(ends)}")
+            )
+        yield Table([*rows, ("labels", abridged(self.labels))] if self.labels else rows)
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (self.report._repr_html_() if self.report else "")
+
+    def __repr__(self) -> str:
+        return f"<Bundle {self.snapshot.name!r} in {self.folder}>"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_runners": {}}  # native sessions do not pickle, and load again
+
+    def _runner(self, name: str) -> Runner:
+        if name not in self._runners:
+            self.check_current()
+            self._runners.setdefault(name, self.part(name).open(self.threads))
+        return self._runners[name]
+
+
+@contextmanager
+def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
+    """Yield a folder to fill with graphs, tokenizer, labels and probes. It is then sealed."""
+    check_replaceable(folder)
+    with atomic_folder(folder) as draft:
+        yield draft
+        if isinstance(snapshot, NetworkSnapshot):
+            _write_app_config(draft, snapshot)
+        (draft / FILE_IN_BUNDLE).write_bytes(snapshot_text(snapshot).encode())
+        write_manifest(draft)
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse a folder that holds anything but an older bundle."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a bundle is a folder.", "Choose another --out.")
+    names = {path.name for path in folder.iterdir()} - {".DS_Store", "Thumbs.db"}
+    try:
+        ours = {MANIFEST, *read_manifest(folder)}
+    except DamagedError:
+        graphs = (f for stem in (*SIDES, NETWORK) for r in RUNTIMES.values() for f in r.files(stem))
+        usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, TOKENIZER, GAZETTEER, LABELS}
+        ours = {*usual, *graphs, *_config_files()} if PROBES in names else set()
+    if foreign := sorted(names - ours):
+        raise InputError(
+            f"{folder} holds '{foreign[0]}', which is not part of a bundle and would be lost.",
+            "Choose a new or empty folder for --out.",
+        )
+
+
+def _write_app_config(draft: Path, snapshot: NetworkSnapshot) -> None:
+    graph = snapshot.graph_in(draft)
+    if name := graph.runtime.config_file:
+        text = graph.runner_module().app_config(
+            graph,
+            snapshot.preprocessing,
+            feature_version=snapshot.feature_version,
+            threads=snapshot.threads,
+            labels=LABELS if (draft / LABELS).exists() else None,
+        )
+        (draft / name).write_text(text, encoding="utf-8")
+
+
+def _config_files() -> list[str]:
+    return [runtime.config_file for runtime in RUNTIMES.values() if runtime.config_file]
+
+
+def _require(digests: dict[str, str], names: Iterable[str]) -> None:
+    for name in names:
+        if name not in digests:
+            raise DamagedError(f"{name} is not in {MANIFEST}")

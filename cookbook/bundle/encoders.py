@@ -1,0 +1,109 @@
+"""A graph together with its preprocessing: photos or sentences in, vectors out."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from cookbook.backends.graph import Runner
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.parts import unit_vector
+from cookbook.bundle.snapshot import SearchSnapshot
+from cookbook.core.errors import InputError
+from cookbook.core.processes import parallel_map
+from cookbook.core.progress import track
+from cookbook.inputs.photos import Pixels, fitted, load_photo, to_tensor
+from cookbook.inputs.tokens import Tokenizer
+from cookbook.vectors.embeddings import Embeddings, Floats
+
+Item = TypeVar("Item")
+
+
+class _Encoder:
+    def __init__(self, runner: Runner, snapshot: SearchSnapshot) -> None:
+        self._runner = runner
+        self._snapshot = snapshot
+
+    def _embed_all(
+        self, embed: Callable[[Item], Floats], items: Sequence[Item], label: str | None
+    ) -> Embeddings:
+        rows = list(track(parallel_map(embed, items), label, len(items)))
+        shape = (len(rows), self._snapshot.model.dimension)
+        return Embeddings(np.reshape(rows, shape), self._snapshot.space_id)
+
+
+class ImageEncoder(_Encoder):
+    def embed_pixels(self, pixels: Pixels) -> Floats:
+        return unit_vector(self._runner, to_tensor(pixels, self._snapshot.preprocessing))
+
+    def embed_photo(self, path: Path) -> Floats:
+        return self.embed_pixels(load_photo(path, self._snapshot.preprocessing).pixels)
+
+    def embed_photos(self, paths: Sequence[Path], progress: str | None = None) -> Embeddings:
+        return self._embed_all(self.embed_photo, paths, progress)
+
+
+class TextEncoder(_Encoder):
+    def __init__(self, runner: Runner, snapshot: SearchSnapshot, tokenizer: Tokenizer) -> None:
+        super().__init__(runner, snapshot)
+        self.tokenizer = tokenizer
+
+    def embed_text(self, text: str) -> Floats:
+        return unit_vector(self._runner, self.tokenizer.encode(text).ids)
+
+    def embed_texts(self, texts: Sequence[str], progress: str | None = None) -> Embeddings:
+        return self._embed_all(self.embed_text, texts, progress)
+
+
+def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) -> ImageEncoder:
+    """`threads` share each run. For throughput keep it at 1, and call from `callers` threads."""
+    snapshot = bundle.search_snapshot
+    return ImageEncoder(bundle.part("image").open(threads, callers), snapshot)
+
+
+def load_text_encoder(
+    bundle: Bundle, *, threads: int = 1, prepack_weights: bool = True
+) -> TextEncoder:
+    snapshot = bundle.search_snapshot
+    runner = bundle.part("text").open(threads, prepack_weights=prepack_weights)
+    return TextEncoder(runner, snapshot, bundle.tokenizer)
+
+
+class FeatureExtractor:
+    """One vector a picture from any bundle, at the length that the network gave it.
+
+    It takes the first output that is one vector, or else the first of any shape.
+    """
+
+    def __init__(self, bundle: Bundle, *, checked: bool = True) -> None:
+        part = bundle.part()
+        if not part.preprocessing:
+            raise InputError(
+                f"{bundle.folder} takes no pictures.", "Export it again with --mean and --std."
+            )
+        self.feature_version = bundle.snapshot.feature_version
+        self.graph, self.preprocessing, self.inputs = (
+            part.graph,
+            part.preprocessing,
+            part.pixel_inputs,
+        )
+        outputs = part.graph.outputs
+        vectors = (name for name, spec in outputs.items() if sum(n != 1 for n in spec.shape) == 1)
+        self.output = next(vectors, next(iter(outputs)))
+        self._runner = part.open() if checked else part.graph.open(1)
+
+    def of_pixels(self, pixels: Pixels) -> Floats:
+        """Return the output in its own shape, less its batch axis."""
+        output = self._runner.run(self.inputs(pixels))[self.output]
+        return np.asarray(output[0] if output.ndim > 1 else output, np.float32)
+
+    def of_image(self, image: Image.Image) -> Floats:
+        return self.of_pixels(np.asarray(fitted(image, self.preprocessing))).ravel()
+
+    def of_photos(self, paths: Sequence[Path], progress: str | None = None) -> Floats:
+        photos = (
+            load_photo(path, self.preprocessing) for path in track(paths, progress, len(paths))
+        )
+        return np.stack([self.of_pixels(photo.pixels).ravel() for photo in photos])

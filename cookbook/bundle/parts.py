@@ -1,0 +1,148 @@
+"""A bundle's graphs with their probes: inputs, and the outputs that they gave at build time.
+
+No checksum can see a runtime upgrade or another CPU's kernels. Running the probes again does.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from cookbook.backends.agreement import measure_agreement, replay_tolerance, tolerance_for
+from cookbook.backends.graph import Arrays, Graph, Runner, run_single
+from cookbook.bundle.snapshot import SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.core.errors import InputError
+from cookbook.core.processes import parallel_map
+from cookbook.inputs.photos import Pixels, photo_pixels, to_tensor
+from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.inputs.tokens import Tokenizer
+from cookbook.vectors.embeddings import Floats
+
+PROBES = "probes.npz"
+TOKENIZER = "tokenizer.model"
+_SENTENCE = "A red house, with two windows, under the evening sun."
+
+
+@dataclass(frozen=True)
+class Part:
+    graph: Graph
+    probes: list[Arrays]
+    expected: list[Arrays]
+    preprocessing: Preprocessing | None  # of its first input
+    from_torch: bool  # whether `expected` is torch's, or the graph's own
+
+    def pixel_inputs(self, pixels: Pixels) -> Arrays:
+        """Return the first probe, with these pixels as its picture."""
+        assert self.preprocessing
+        name = next(iter(self.graph.inputs))
+        return {**self.probes[0], name: to_tensor(pixels, self.preprocessing)}
+
+    def photo_inputs(self, photos: Sequence[Path]) -> list[Arrays]:
+        assert self.preprocessing
+        return [self.pixel_inputs(photo_pixels(photo, self.preprocessing)) for photo in photos]
+
+    def open(self, threads: int = 1, callers: int = 1, *, prepack_weights: bool = True) -> Runner:
+        """Load the graph, and refuse it unless it reproduces its probes on this machine."""
+        runner = self.graph.open(threads, callers, prepack_weights=prepack_weights)
+        if self.graph.runtime.microcontroller:  # its probes do not hold what int8 costs
+            return runner
+        found = list(parallel_map(runner.run, self.probes, callers))
+        agreement, settings = measure_agreement(self.expected, found), self.graph.settings
+        tolerance = tolerance_for(settings) if self.from_torch else replay_tolerance(settings)
+        if settings.precision != "float32":  # another CPU's half kernels move single values far
+            tolerance = tolerance._replace(error=math.inf)
+        if not agreement.within(tolerance):
+            what = "vectors" if "vector" in self.graph.outputs else "outputs"
+            raise InputError(
+                f"{self.graph.path} no longer gives the {what} in {PROBES} ({agreement}; needs "
+                f"cosine {tolerance.cosine}).",
+                "Install the runtime's version that its snapshot.json records, or build the "
+                "bundle again.",
+            )
+        return runner
+
+
+def read_part(folder: Path, snapshot: Snapshot, name: str, tokenizer: Tokenizer | None) -> Part:
+    """Read one graph's probes, from either layout of the file."""
+    graph = snapshot.graph_in(folder, name)
+    with np.load(folder / PROBES) as stored:
+        if isinstance(snapshot, NetworkSnapshot):
+            inputs = [stored[f"input_{at}"] for at in range(len(graph.inputs))]
+            outputs = [stored[f"output_{at}"] for at in range(len(graph.outputs))]
+        else:
+            raw = stored["pixels" if name == "image" else "sentences"]
+            inputs = [np.stack(_tower_inputs(raw, tokenizer or snapshot.preprocessing))]
+            outputs = [stored[f"{name}_vectors"][:, None]]
+
+    def rows(names: Iterable[str], stacks: list[NDArray[Any]]) -> list[Arrays]:
+        pairs = list(zip(names, stacks, strict=True))
+        return [{key: stack[at, ...] for key, stack in pairs} for at in range(len(inputs[0]))]
+
+    from_torch = isinstance(snapshot, NetworkSnapshot) and not snapshot.graph.quantization
+    preprocessing = snapshot.graph_specs()[name].preprocessing
+    return Part(
+        graph, rows(graph.inputs, inputs), rows(graph.outputs, outputs), preprocessing, from_torch
+    )
+
+
+def write_network_probes(folder: Path, probes: list[Arrays], expected: list[Arrays]) -> None:
+    stacks = {
+        f"{end}_{at}": np.stack([arrays[name] for arrays in rows])
+        for end, rows in (("input", probes), ("output", expected))
+        for at, name in enumerate(rows[0])
+    }
+    np.savez_compressed(folder / PROBES, **stacks)  # type: ignore[arg-type]
+
+
+def write_search_probes(folder: Path, snapshot: SearchSnapshot) -> None:
+    """Run the towers that are in the folder on two drawn pictures and a sentence."""
+    stored = {"pixels": probe_pictures(snapshot.preprocessing), "sentences": np.array([_SENTENCE])}
+    tokenizer = Tokenizer((folder / TOKENIZER).read_bytes(), snapshot.tokenizer)
+    for side, raw in zip(SIDES, list(stored.values()), strict=True):
+        runner = snapshot.graph_in(folder, side).on_cpu().open(1)
+        tensors = _tower_inputs(raw, tokenizer if side == "text" else snapshot.preprocessing)
+        stored[f"{side}_vectors"] = np.stack([unit_vector(runner, tensor) for tensor in tensors])
+    np.savez_compressed(folder / PROBES, **stored)  # type: ignore[arg-type]
+
+
+def unit_vector(runner: Runner, tensor: NDArray[Any]) -> Floats:
+    """Run a tower on one input: dynamic int8 scales could span a batch and tie a vector to it."""
+    vector: Floats = run_single(runner, tensor)[0]
+    length = float(np.linalg.norm(vector))
+    if not abs(length - 1) < 1e-3:
+        raise InputError(
+            f"The model returned a vector of length {length:.3g}, not 1, so it is broken on this "
+            "machine.",
+            "Build the bundle again, or try photo-search-fp32.",
+        )
+    return vector
+
+
+def probe_pictures(preprocessing: Preprocessing) -> Pixels:
+    return np.stack([_draw_house(preprocessing, sky) for sky in ("skyblue", "darkorange")])
+
+
+def _tower_inputs(raw: NDArray[Any], encoding: Preprocessing | Tokenizer) -> list[NDArray[Any]]:
+    if isinstance(encoding, Tokenizer):
+        return [encoding.encode(str(sentence)).ids for sentence in raw]
+    return [to_tensor(pixels, encoding) for pixels in raw]
+
+
+def _draw_house(preprocessing: Preprocessing, sky: str) -> Pixels:
+    """Draw a probe, so that a bundle holds nobody's photo. Noise would be a less steady input."""
+    picture = Image.new("RGB", (400, 400), sky)
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle((0, 290, 400, 400), "forestgreen")
+    draw.ellipse((300, 30, 370, 100), "gold")
+    draw.rectangle((80, 190, 280, 330), "firebrick")
+    draw.polygon([(60, 190), (180, 90), (300, 190)], "dimgray")
+    draw.rectangle((160, 250, 200, 330), "saddlebrown")
+    for left in (100, 225):
+        draw.rectangle((left, 215, left + 35, 250), "white")
+    size = (preprocessing.width, preprocessing.height)
+    return np.asarray(picture.resize(size, Image.Resampling.BICUBIC))

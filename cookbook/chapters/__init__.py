@@ -1,1 +1,0 @@
-"""The notebooks' plumbing: experiments that no command needs."""

@@ -1,0 +1,120 @@
+"""The verbs of photo search. Each calls a method of `Library`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cookbook
+from cookbook.cli.options import Call, Parser, Verbs, add_library, positive, show, user_path
+from cookbook.core.display import PlainReport, Report
+from cookbook.core.errors import InputError
+from cookbook.core.processes import release_large_blocks_at_once
+from cookbook.core.progress import announce, warn
+
+VERBS = Verbs()
+
+
+@VERBS.add("Add folders of photos to a library, embedding only what is new or changed.")
+def index(parser: Parser) -> Call:
+    add = parser.add_argument
+    alone = "may be left out with --bundle or --structure, which then apply to the indexed photos"
+    add("folders", nargs="*", type=user_path, metavar="DIR", help=alone)
+    add_library(parser)
+    own = "the library's own, and photo-search for a new library"
+    add("--bundle", help=f"a bundle's folder, or a snapshot to build (default: {own})")
+    add("--threads", type=positive, metavar="N", help="photos at a time (default: one a core)")
+    add("--backend", choices=("cpu", "vulkan"), help="of an ncnn bundle (default: the bundle's)")
+    kept_out = "keep a name, such as Screenshots or '*.gif', or a path out from now on; repeatable"
+    add("--exclude", action="append", default=[], metavar="PATTERN", help=kept_out)
+    add("--include", action="append", default=[], metavar="PATTERN", help="lift an --exclude")
+    searched = "how the library is searched from now on (default: as its snapshot says)"
+    add("--structure", choices=("auto", "exact", "approximate"), help=searched)
+    add("--scheduler", metavar="ADDRESS", help="decode and embed on this Dask scheduler's workers")
+
+    def call(library: Path, folders: list[Path], **keywords: Any) -> Report:
+        release_large_blocks_at_once()
+        return cookbook.Library(library).index(*folders, **keywords)
+
+    return call
+
+
+@VERBS.add("Find photos by a sentence, which may hold dates, places and people, or by an example.")
+def search(parser: Parser) -> Call:
+    add = parser.add_argument
+    said = "what, when, where and who; - reads a query a line and prints a JSON object a line"
+    add("words", nargs="*", metavar="TEXT", help=said)
+    add("--like", type=user_path, metavar="PHOTO", help="search by this photo")
+    add_library(parser)
+    add("-k", type=positive, default=10, metavar="N", help="hits (default: 10)")
+    add("--today", metavar="DATE", help='the day that "last year" is counted from')
+    add("--birthday", metavar="MM-DD", help='what "my birthday" means')
+    add("--html", type=user_path, metavar="FILE", help="also write a gallery")
+    add("--exact", action="store_true", help="scan every photo, also in a very large library")
+
+    def call(library: Path, words: list[str], as_json: bool, **keywords: Any) -> Iterator[Report]:
+        opened = cookbook.Library(library, keep_loaded=False)
+        if words == ["-"] and not keywords["like"]:
+            _answer_lines(opened, **keywords)
+            return
+        result = opened.search(" ".join(words), **keywords)
+        if result.query.has_conditions and not as_json:
+            parts = (f"{kind}: {said}" for kind, said in result.query.described().items())
+            announce(f"Read as {'; '.join(parts)}")
+        for note in result.notes:
+            warn(note)
+        yield result
+
+    return call
+
+
+def _answer_lines(
+    library: "cookbook.Library", k: int, html: Path | None, like: None, **keywords: Any
+) -> None:
+    """Print one object for every line, a bad one too, so that answers stay in step with queries."""
+    from cookbook.photos.search.parsing.query import Query
+    from cookbook.photos.search.result import SearchResult
+
+    if html:
+        raise InputError("--html shows one query.", "Give it as TEXT, not on stdin.")
+    searcher = library.searcher(**keywords)
+    _ = searcher.text_encoder  # a broken model ends the command, and is no fault of one line
+    for line in sys.stdin.buffer:
+        text, failure = line.decode("utf-8-sig", errors="replace").strip(), {}
+        try:
+            result = searcher.by_text(text, k)
+        except InputError as error:
+            result, failure = SearchResult(Query(text)), {"error": str(error)}
+        for note in (*result.notes, *failure.values()):
+            warn(note)
+        show(PlainReport(result.as_json() | failure, ()), as_json=True)
+
+
+@VERBS.add("Report what a library holds, and which files were skipped.")
+def status(parser: Parser) -> Call:
+    add_library(parser)
+    parser.add_argument("--files", action="store_true", help="list every file")
+    return lambda library, **keywords: cookbook.Library(library).status(**keywords)
+
+
+@VERBS.add("Save a yearly date, such as your birthday, for searches to use. Alone, list them.")
+def remember(parser: Parser) -> Call:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="birthday, anniversary, or any")
+    parser.add_argument("day", nargs="?", metavar="MM-DD")
+    parser.add_argument("--forget", action="store_true", help="remove NAME")
+    add_library(parser)
+    return lambda library, **keywords: cookbook.Library(library).remember(**keywords)
+
+
+@VERBS.add("Forget photos that are gone, or what a library keeps of earlier bundles.")
+def prune(parser: Parser) -> Call:
+    add = parser.add_argument
+    add("--old-versions", action="store_true", help="the vectors and bundles that no search uses")
+    add(
+        "--missing",
+        action="store_true",
+        help="the photos that are not on disk now, with their vectors",
+    )
+    add("--dry-run", action="store_true", help="only list what would go")
+    add_library(parser)
+    return lambda library, **keywords: cookbook.Library(library).prune(**keywords)

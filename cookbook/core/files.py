@@ -1,0 +1,137 @@
+"""Keeping files whole: atomic writes, digests, and a folder's manifest of checksums.
+
+Runtimes load a damaged file and answer wrongly without an error, so folders are verified first.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from cookbook.core.errors import DamagedError, InputError, newer_format
+from cookbook.core.processes import parallel_map
+
+PathLike = str | os.PathLike[str]
+PARTIAL = ".partial"
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def to_path(path: PathLike) -> Path:
+    """Return a caller's path with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected a path, not a {type(path).__name__}.", "Pass a str or a Path.")
+    if not os.fspath(path):  # an unset variable must not mean the current folder
+        raise InputError("The path is empty.", "Name a file or a folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path raises for an unknown ~user
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}{suffix}")
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    draft = _beside(path, PARTIAL)
+    try:
+        with draft.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` if the block succeeds."""
+    path = path.resolve()
+    draft = _beside(path, PARTIAL)
+    draft.mkdir()
+    try:
+        yield draft
+        for file in draft.rglob("*"):
+            if file.is_file() and not file.is_symlink():
+                with file.open("r+b") as stream:
+                    os.fsync(stream.fileno())
+        _swap(draft, path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _swap(draft: Path, path: Path) -> None:
+    if not path.exists():
+        draft.rename(path)
+        return
+    previous = path.rename(_beside(path, ".previous"))
+    try:
+        draft.rename(path)
+    except OSError:
+        previous.rename(path)
+        raise
+    shutil.rmtree(previous, ignore_errors=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    return short_digest([file_digest(path) for path in paths])
+
+
+def contents_digest(contents: Iterable[bytes]) -> str:
+    return short_digest([hashlib.sha256(content).hexdigest() for content in contents])
+
+
+def short_digest(value: object) -> str:
+    """16 hex digits for a JSON value. Stored identities depend on this exact spelling."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def write_manifest(folder: Path) -> None:
+    files = sorted(folder.iterdir())
+    digests = dict(
+        zip((file.name for file in files), parallel_map(file_digest, files), strict=True)
+    )
+    text = json.dumps({"format": FORMAT, "sha256": digests}, indent=2)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, str]:
+    """The recorded digest of each file."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        version = manifest["format"]
+        digests = dict(manifest["sha256"]) if version <= FORMAT else {}
+    except FileNotFoundError as error:
+        raise DamagedError(f"{MANIFEST} is missing") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"{MANIFEST} cannot be read") from error
+    if version > FORMAT:
+        raise newer_format(f"The bundle {folder}", version, FORMAT)
+    if any(Path(str(name)).name != name for name in digests):
+        raise DamagedError(f"{MANIFEST} names a file outside the folder")
+    return digests
+
+
+def verify_manifest(folder: Path, unused: Collection[str] = ()) -> dict[str, str]:
+    digests = read_manifest(folder)
+    names = [name for name in digests if name not in unused]
+    for name in names:
+        if not (folder / name).is_file():
+            raise DamagedError(f"{name} is missing")
+    found = parallel_map(file_digest, [folder / name for name in names])
+    for name, digest in zip(names, list(found), strict=True):
+        if digest != digests[name]:
+            raise DamagedError(f"{name} does not match its checksum")
+    return digests

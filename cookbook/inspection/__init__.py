@@ -1,1 +1,0 @@
-"""Looking inside a graph: its layers' values and times, and what is worth rewriting."""

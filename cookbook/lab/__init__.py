@@ -1,0 +1,1 @@
+"""What notebooks need besides the API: running and checking them, plots and trial data."""

@@ -1,0 +1,170 @@
+"""Building the C++ example against ncnn's source release. The wheel has no headers."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import urllib.request
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cookbook.backends.ncnn.runner import read_param
+from cookbook.core.cache import cached_folder, shipped
+from cookbook.core.errors import CheckError, InputError
+from cookbook.core.files import file_digest
+from cookbook.core.processes import usable_cores
+from cookbook.core.progress import announce
+from cookbook.vectors.embeddings import Floats
+
+_RELEASE = "ncnn-1.0.20261020"
+_SHA256 = "ad8cdd63e9755cfa8e23b9b6d9ce46156077d80298a89e7c3ba325ffccfca200"
+# What common CNNs use, and what those layers use inside. All of ncnn takes far longer to build.
+_LAYERS = set(
+    """bias binaryop cast clip concat convolution convolutiondepthwise crop eltwise flatten gemm
+    hardsigmoid hardswish innerproduct input interp packing padding pooling reduction relu reshape
+    scale sigmoid softmax split swish""".split()  # noqa: SIM905
+)
+_INT8_LAYERS = {"quantize", "dequantize", "requantize"}
+_INT8_SETTINGS = {"Convolution": 8, "ConvolutionDepthWise": 8, "InnerProduct": 8, "Gemm": 18}
+# Each further instruction set or type compiles every layer once more. An app should leave them on.
+_OFF = (
+    *("BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "VULKAN", "INT8"),
+    *("RUNTIME_CPU", "AVX", "ARM82", "C_API", "PIXEL_ROTATE", "PIXEL_AFFINE", "PIXEL_DRAWING"),
+    *("BF16", "WEIGHT_QUANT", "VFPV4"),
+)
+# Most of the build would go on reading the same headers, and on ncnn's own -Ofast.
+_QUICKER = """
+target_precompile_headers(ncnn PRIVATE layer.h)
+target_compile_options(ncnn PRIVATE $<IF:$<BOOL:${CMAKE_CROSSCOMPILING}>,-O1,-O2>)
+"""
+_CROSS_COMPILER, _EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
+_CROSS = (
+    *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
+    *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", f"-DCMAKE_CXX_COMPILER={_CROSS_COMPILER}"),
+)
+
+
+class Classified(NamedTuple):
+    class_id: int
+    confidence: float
+    preprocess_ms: float
+    inference_ms: float
+    latency_ms: float
+    label: str
+    logits: Floats
+
+
+@dataclass(frozen=True)
+class Classifier:
+    command: list[str]
+
+    def classify(self, config: Path, photos: Sequence[Path]) -> list[Classified]:
+        with tempfile.TemporaryDirectory() as folder:
+            files = [str(Path(folder, f"{at}.ppm")) for at in range(len(photos))]
+            for photo, file in zip(photos, files, strict=True):
+                with Image.open(photo) as image:
+                    ImageOps.exif_transpose(image).convert("RGB").save(file)
+            lines = _run([*self.command, str(config), *files, "--logits"]).splitlines()
+        return [_parsed(line.split("\t")) for line in lines]
+
+
+def missing_tools(*, aarch64: bool = False) -> list[str]:
+    tools = ["cmake", "make", *([_CROSS_COMPILER, _EMULATOR] if aarch64 else ["c++"])]
+    return [tool for tool in tools if not shutil.which(tool)]
+
+
+def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classifier:
+    """With the layers that these networks need. ncnn itself is built once, and cached."""
+    if missing := missing_tools(aarch64=aarch64):
+        raise InputError(f"Building the C++ example needs {', '.join(missing)}.", "Install them.")
+    lines = [line for path in params for line in read_param(path)]
+    layers = _LAYERS | {line.operator.lower() for line in lines}
+    if any(
+        line.number(_INT8_SETTINGS[line.operator])
+        for line in lines
+        if line.operator in _INT8_SETTINGS
+    ):
+        layers |= _INT8_LAYERS
+    common = ["-DCMAKE_BUILD_TYPE=Release", *(_CROSS if aarch64 else ())]
+    key = [_SHA256, sorted(layers), _OFF, _QUICKER, common]
+    ncnn = cached_folder("ncnn", key, lambda folder: _build_ncnn(folder, layers, common))
+
+    def build_example(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            shutil.unpack_archive(ncnn / "ncnn.tar", scratch, filter="data")
+            (package,) = Path(scratch).glob("lib*/cmake/ncnn")
+            _cmake(shipped("cpp"), Path(scratch, "build"), [*common, f"-Dncnn_DIR={package}"])
+            shutil.copy(Path(scratch, "build", "classify"), folder)
+
+    sources = [file_digest(file) for file in sorted(shipped("cpp").glob("*.*"))]
+    program = str(cached_folder("classify", [key, sources], build_example) / "classify")
+    return Classifier(
+        [_EMULATOR, "-L", "/usr/aarch64-linux-gnu", program] if aarch64 else [program]
+    )
+
+
+def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
+    announce(f"Building {_RELEASE} from its source, this once. It takes a few minutes.")
+    with tempfile.TemporaryDirectory() as scratch:
+        with tarfile.open(fileobj=io.BytesIO(_download())) as archive:
+            archive.extractall(scratch, filter="data")
+        source, prefix = Path(scratch, _RELEASE), Path(scratch, "installed")
+        preprocessing = source / "src/CMakeLists.txt"
+        preprocessing.write_text(preprocessing.read_text() + _QUICKER)
+        known = re.findall(r"^ncnn_add_layer\((\w+)", preprocessing.read_text(), re.M)
+        options = [
+            *(f"-DWITH_LAYER_{n.lower()}={'ON' if n.lower() in layers else 'OFF'}" for n in known),
+            *(f"-DNCNN_{name}=OFF" for name in _OFF),
+            *(["-DNCNN_INT8=ON"] if layers >= _INT8_LAYERS else []),  # the last word counts
+            f"-DCMAKE_INSTALL_PREFIX={prefix}",
+        ]
+        _cmake(source, Path(scratch, "build"), [*common, *options], target="install")
+        shutil.make_archive(str(folder / "ncnn"), "tar", prefix)
+
+
+def _download() -> bytes:
+    """By hand, because pip fails on the archive's version stamp."""
+    index = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/ncnn/"
+    try:
+        with urllib.request.urlopen(index, timeout=60) as page:
+            links = re.findall(
+                rf'href="([^"]*{re.escape(_RELEASE)}\.tar\.gz)', page.read().decode()
+            )
+        with urllib.request.urlopen(urljoin(index, links[0]), timeout=300) as file:
+            archive: bytes = file.read()
+    except (OSError, IndexError) as error:
+        raise InputError(
+            f"Cannot download {_RELEASE}.tar.gz from Python's registry ({error}).",
+            "Check the network, or PIP_INDEX_URL.",
+        ) from error
+    if hashlib.sha256(archive).hexdigest() != _SHA256:
+        raise CheckError(f"{_RELEASE}.tar.gz does not match its checksum.", "Try again.")
+    return archive
+
+
+def _cmake(source: Path, build: Path, options: list[str], target: str = "all") -> None:
+    _run(["cmake", "-S", str(source), "-B", str(build), *options])
+    _run(["cmake", "--build", str(build), "--parallel", str(usable_cores()), "--target", target])
+
+
+def _run(command: list[str]) -> str:
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if child.returncode:
+        raise CheckError(f"{Path(command[0]).name} failed: {child.stderr[-1500:]}")
+    return child.stdout
+
+
+def _parsed(cells: list[str]) -> Classified:
+    confidence, preprocess, inference, latency = map(float, cells[1:5])
+    logits = np.array(cells[6:], np.float32)
+    return Classified(int(cells[0]), confidence, preprocess, inference, latency, cells[5], logits)

@@ -1,0 +1,140 @@
+"""Finding notebooks, checking their parameters before any kernel starts, and their records."""
+
+import ast
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from cookbook.bundle.snapshot import Snapshot
+from cookbook.bundle.snapshot_file import save_snapshot
+from cookbook.core.cache import shipped
+from cookbook.core.errors import InputError, did_you_mean
+from cookbook.core.text import read_text
+
+_LIMIT_MB = 256
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+    defaults: dict[str, Any]
+    small: dict[str, Any]  # the parameters of a quick run
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path, _LIMIT_MB)
+        try:
+            document = json.loads(text)
+            small = document["metadata"].get("cookbook", {}).get("small", {})
+            sources = [
+                "".join(cell["source"])
+                for cell in document["cells"]
+                if "parameters" in cell["metadata"].get("tags", ())
+            ]
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path} is not a Jupyter notebook.", "Name an .ipynb file."
+            ) from error
+        return cls(path, _literals("\n".join(sources), path), small)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def find_notebooks(references: Sequence[str]) -> list[Notebook]:
+    """By path, or a shipped one by `05_search`, `05` or `search`. With none named, all of them."""
+    known = {path.stem: path for path in sorted(shipped("notebooks").glob("*.ipynb"))}
+    aliases = {alias: known[name] for name in known for alias in (name, *name.split("_", 1))}
+    paths = []
+    for reference in references or known:
+        path, name = Path(reference).expanduser(), reference.removesuffix(".ipynb")
+        if not path.is_file() and name not in aliases:
+            raise InputError(
+                f"There is no notebook '{reference}'.",
+                f"{did_you_mean(name, known)} Name a file, or one of: {', '.join(known)}.",
+            )
+        paths.append(path if path.is_file() else aliases[name])
+    return [Notebook.read(path) for path in paths]
+
+
+def assign_parameters(
+    notebooks: Sequence[Notebook], typed: Sequence[Sequence[str]], *, small: bool
+) -> list[dict[str, Any]]:
+    """Each notebook's parameters. A `-p` pair goes to every notebook that declares it."""
+    declared = sorted({name for notebook in notebooks for name in notebook.defaults})
+    for name, _ in typed:
+        if name not in declared:
+            raise InputError(
+                f"There is no parameter '{name}'.",
+                f"{did_you_mean(name, declared)} The parameters are: "
+                f"{', '.join(declared) or 'none'}.",
+            )
+    return [
+        (notebook.small if small else {})
+        | {
+            name: _like_default(name, text, notebook.defaults[name])
+            for name, text in typed
+            if name in notebook.defaults
+        }
+        for notebook in notebooks
+    ]
+
+
+def _like_default(name: str, text: str, default: object) -> object:
+    """The default decides the type, so that `00123456` stays a string where one is wanted."""
+    try:
+        if default is None or isinstance(default, str):
+            return text
+        if isinstance(default, bool):
+            return _BOOLEANS[text.lower()]
+        if isinstance(default, int | float):
+            return type(default)(text)
+        value = ast.literal_eval(text)
+        if isinstance(value, type(default)):
+            return value
+    except (KeyError, ValueError, SyntaxError):
+        pass
+    raise InputError(f"The parameter '{name}' takes a value like {default!r}, not '{text}'.")
+
+
+def _literals(source: str, path: Path) -> dict[str, Any]:
+    defaults = {}
+    try:
+        for statement in ast.parse(source).body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ):
+                    defaults[name] = ast.literal_eval(value)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(
+            f"The parameters cell of {path} may only assign plain literals, as in: top_k = 5"
+        ) from error
+    return defaults
+
+
+def record(
+    snapshot: Snapshot,
+    results: dict[str, Any],
+    out: str,
+    notebook: str,
+    *,
+    data: dict[str, str],
+    seeds: dict[str, int] | None = None,
+    tolerances: dict[str, float | None],
+) -> Path:
+    """Write a notebook's snapshot, with its results, where `cookbook run` expects it."""
+    path = recorded_path(Path(out).expanduser(), notebook)
+    measured = snapshot.changed(
+        results=results, data=data, seeds=seeds or {}, tolerances=tolerances
+    )
+    save_snapshot(measured.with_versions(), path)
+    return path
+
+
+def recorded_path(out: Path, notebook: str) -> Path:
+    return out / f"{notebook}.json"

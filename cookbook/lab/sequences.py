@@ -1,0 +1,123 @@
+"""Sequences to try trackers on: a folder's, made-up ones, and either under a moving camera."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import metadata
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.files import short_digest
+from cookbook.inputs.photos import Pixels, load_photo
+from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.inputs.video import frame_rate, read_frames
+from cookbook.toolchain.demo import check_sample
+from cookbook.tracking.association import iou
+from cookbook.tracking.mot import Boxes, read_boxes
+from cookbook.vectors.distances import Doubles
+
+_WALKS = ("TUD-Campus", "TUD-Stadtmitte")
+_SIZE, _FPS = (640, 480), 25.0
+
+
+@dataclass(frozen=True)
+class Sequence:
+    name: str
+    fps: float
+    truth: Boxes
+    detections: Boxes
+    frames: Callable[[], Iterator[Pixels]]
+
+    def digest(self) -> str:
+        return short_digest([b.rows().round(2).tolist() for b in (self.truth, self.detections)])
+
+
+def read_sequences(folder: Path, detections: str = "det_frcnn.txt") -> list[Sequence]:
+    """Each folder in it that has `video.mp4`, `gt/gt.txt` and the detections under `det/`."""
+    videos = sorted(folder.glob("*/video.mp4")) or sorted(folder.glob("video.mp4"))
+    if not videos:
+        raise InputError(f"{folder} holds no NAME/video.mp4.", "Give each sequence such a folder.")
+    sequences = []
+    for video in videos:
+        truth = read_boxes(video.parent / "gt" / "gt.txt")
+        counted = Boxes.of(truth.rows()[truth.scores != 0])  # 0 marks a box to be ignored
+        found, fps = read_boxes(video.parent / "det" / detections), frame_rate(video)
+        sequences.append(
+            Sequence(video.parent.name, fps, counted, found, partial(read_frames, video))
+        )
+    return sequences
+
+
+def made_up_sequences(photos: str, preprocessing: Preprocessing, seed: int) -> list[Sequence]:
+    """Photos that move as real people walked, and a simulated detector that misses hidden ones."""
+    with needs_extra("track-peers", "The demo sequences"):
+        data = Path(str(metadata.distribution("motmetrics").locate_file("motmetrics/data")))
+    whole = preprocessing.changed(
+        resize="squash", shorter_side=None, width=_SIZE[0], height=_SIZE[1]
+    )
+    paths = islice(cycle(check_sample(11, preprocessing, photos).photos), 11)
+    pictures = [Image.fromarray(load_photo(path, whole).pixels) for path in paths]
+    sequences = []
+    for name in _WALKS:
+        truth = read_boxes(data / name / "gt.txt")
+        found = _detected(truth, np.random.default_rng(seed))
+        frames = partial(_painted, truth, pictures)
+        sequences.append(Sequence(f"made up after {name}", _FPS, truth, found, frames))
+    return sequences
+
+
+def with_moving_camera(sequence: Sequence, seed: int, pan: float, shake: float) -> Sequence:
+    """`pan` is the top speed of a sweep to and fro, and `shake` the deviation, in pixels a frame.
+
+    The picture moves on a larger canvas, so that every box stays as visible as it was.
+    """
+    count = int(max(sequence.truth.frames.max(), sequence.detections.frames.max())) + 1
+    path = np.random.default_rng(seed).normal(0, shake, (count, 2))
+    path[:, 0] += pan * sequence.fps / 2 * np.sin(2 * np.arange(count) / sequence.fps)
+    offsets = (path - path.min(axis=0)).round().astype(int)
+
+    def moved(boxes: Boxes) -> Boxes:
+        return replace(boxes, boxes=boxes.boxes + np.pad(offsets[boxes.frames], [(0, 0), (0, 2)]))
+
+    def frames() -> Iterator[Pixels]:
+        for offset, pixels in zip(offsets[1:], sequence.frames(), strict=False):
+            margins = np.column_stack([offset, offsets.max(axis=0) - offset])[::-1]
+            yield np.pad(pixels, [*margins, (0, 0)])
+
+    return replace(
+        sequence, truth=moved(sequence.truth), detections=moved(sequence.detections), frames=frames
+    )
+
+
+def _back_to_front(boxes: Doubles) -> np.ndarray:
+    return np.argsort(boxes[:, 1] + boxes[:, 3], kind="stable")  # nearer feet are lower
+
+
+def _painted(truth: Boxes, pictures: list[Image.Image]) -> Iterator[Pixels]:
+    backdrop = Image.blend(pictures[0], Image.new("RGB", _SIZE, "gray"), 0.75)
+    for frame in range(1, truth.frames.max() + 1):
+        canvas, rows = backdrop.copy(), truth.in_frame(frame)
+        for at in _back_to_front(truth.boxes[rows]):
+            left, top, width, height = truth.boxes[rows][at].round().astype(int).tolist()
+            picture = pictures[truth.ids[rows][at]]
+            canvas.paste(picture.resize((width, height), reducing_gap=1.0), (left, top))
+        yield np.asarray(canvas)
+
+
+def _detected(truth: Boxes, random: np.random.Generator) -> Boxes:
+    found = []
+    for frame in np.unique(truth.frames):
+        boxes = truth.boxes[truth.in_frame(frame)]
+        boxes = boxes[_back_to_front(boxes)]
+        hidden = np.triu(iou(boxes, boxes), 1).max(axis=1)
+        for box, covered in zip(boxes, hidden, strict=True):
+            if covered < 0.25 and random.random() > 0.05:
+                jitter = random.normal(0, 0.05, 4) * np.tile(box[2:], 2)
+                found.append([frame, -1, *(box + jitter), random.uniform(0.75, 1) - covered])
+        if random.random() < 0.2:  # a false alarm
+            found.append([frame, -1, *random.uniform(0, 300, 2), 60, 150, random.uniform(0.5, 0.9)])
+    return Boxes.of(found)

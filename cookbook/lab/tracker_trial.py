@@ -1,0 +1,101 @@
+"""Our tracker beside published ones, scored by TrackEval, which is MOTChallenge's own scorer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from cookbook.bundle.encoders import FeatureExtractor
+from cookbook.core.errors import needs_extra
+from cookbook.core.processes import quietly
+from cookbook.lab.sequences import Sequence
+from cookbook.tracking.association import iou
+from cookbook.tracking.footage import looks_of
+from cookbook.tracking.mot import Boxes
+from cookbook.tracking.tracker import Settings, track_boxes, usual_birth_score
+from cookbook.vectors.distances import Doubles
+
+with needs_extra("track-peers", "Scoring trackers"), quietly():
+    import supervision
+    import trackers
+    from trackeval import metrics
+
+TOGETHER = "together"
+Method = Callable[[Sequence], Boxes]
+Scores = dict[str, dict[str, float]]
+
+
+def ours(
+    looks: dict[str, Doubles] | None = None, *, online: bool = False, **changes: Any
+) -> Method:
+    """With the settings that `cookbook track` takes by itself, but for `changes`."""
+
+    def run(sequence: Sequence) -> Boxes:
+        usual = Settings(sequence.fps, usual_birth_score(sequence.detections.scores))
+        seen = looks[sequence.name] if looks else None
+        return track_boxes(sequence.detections, replace(usual, **changes), seen, online=online)
+
+    return run
+
+
+def looks_in(sequences: Iterable[Sequence], extractor: FeatureExtractor) -> dict[str, Doubles]:
+    return {s.name: looks_of(s.detections, s.frames(), extractor, None) for s in sequences}
+
+
+def _published(kind: Any, sequence: Sequence, **options: Any) -> Boxes:
+    tracker, detections, rows = kind(frame_rate=sequence.fps, **options), sequence.detections, []
+    frames = sequence.frames() if kind is trackers.BoTSORTTracker else repeat(None)
+    for frame, pixels in zip(range(1, detections.frames.max() + 1), frames, strict=False):
+        boxes, scores = (
+            a[detections.in_frame(frame)] for a in (detections.boxes, detections.scores)
+        )
+        given = supervision.Detections(
+            np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), confidence=scores
+        )
+        found = tracker.update(given, None if pixels is None else pixels[..., ::-1].copy())
+        for corners, identity in zip(found.xyxy, found.tracker_id, strict=True):
+            if identity >= 0:
+                rows.append([frame, identity + 1, *corners[:2], *(corners[2:] - corners[:2]), 1])
+    return Boxes.of(rows)
+
+
+# Roboflow's implementations, at their defaults. BoT-SORT follows the camera in the pixels.
+PUBLISHED: dict[str, Method] = {
+    "SORT": partial(_published, trackers.SORTTracker),
+    "ByteTrack": partial(_published, trackers.ByteTrackTracker),
+    "BoT-SORT": partial(_published, trackers.BoTSORTTracker),
+}
+
+
+def score(method: Method, sequences: Iterable[Sequence]) -> Scores:
+    """MOTA, IDF1 and HOTA in percent, and the switches of identity: for each, and for all."""
+    quiet = {"PRINT_CONFIG": False}
+    scorers = [metrics.CLEAR(dict(quiet)), metrics.Identity(dict(quiet)), metrics.HOTA()]
+    cases = {s.name: _for_trackeval(s.truth, method(s)) for s in sequences}
+    merged: dict[str, dict[str, Any]] = {name: {} for name in (*cases, TOGETHER)}
+    for scorer in scorers:
+        each = {name: scorer.eval_sequence(case) for name, case in cases.items()}
+        for name, found in (each | {TOGETHER: scorer.combine_sequences(each)}).items():
+            merged[name] |= found
+    return {
+        name: {key: round(100 * float(np.mean(found[key])), 1) for key in ("MOTA", "IDF1", "HOTA")}
+        | {"switches": int(found["IDSW"])}
+        for name, found in merged.items()
+    }
+
+
+def _for_trackeval(truth: Boxes, tracks: Boxes) -> dict[str, Any]:
+    frames = np.union1d(truth.frames, tracks.frames)
+    case: dict[str, Any] = {"num_timesteps": len(frames)}
+    for side, boxes in (("gt", truth), ("tracker", tracks)):
+        names, numbers = np.unique(boxes.ids, return_inverse=True)
+        case[f"{side}_ids"] = [numbers[boxes.in_frame(frame)] for frame in frames]
+        case |= {f"num_{side}_ids": len(names), f"num_{side}_dets": len(boxes)}
+    case["similarity_scores"] = [
+        iou(truth.boxes[truth.in_frame(frame)], tracks.boxes[tracks.in_frame(frame)])
+        for frame in frames
+    ]
+    return case

@@ -1,1 +1,0 @@
-"""Decisions from distances: thresholds, verification, identification and tracking."""

@@ -1,1 +1,0 @@
-"""Parity, recall, time and memory."""

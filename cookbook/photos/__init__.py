@@ -1,0 +1,1 @@
+"""Photo search: the library, its places, and queries."""

@@ -1,0 +1,131 @@
+"""A library on disk: the database, its own copies of bundles, and its gallery files."""
+
+import shlex
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE
+from cookbook.core.errors import DamagedError, InputError, similar_path
+from cookbook.core.files import PARTIAL
+from cookbook.photos.library.database import BUNDLES, bundle_copies
+from cookbook.photos.library.store import Active, Store
+
+_DATABASE = "library.sqlite"
+_LOCK = "writer.lock"
+GALLERY_FILES = ("gallery.bin", "recent.bin", "approximate.bin")
+
+
+class OpenLibrary:
+    """A library's folder, with its database open."""
+
+    def __init__(self, folder: Path, store: Store) -> None:
+        self.folder = folder
+        self.store = store
+
+    def active(self) -> Active:
+        if active := self.store.active():
+            return active
+        raise empty_library(self.folder)
+
+    def bundle_folder(self, bundle_id: str) -> Path:
+        return self.folder / BUNDLES / bundle_id
+
+    def open_bundle(self, bundle_id: str, *, unused: Collection[str] = ()) -> Bundle:
+        try:
+            return Bundle.open(self.bundle_folder(bundle_id), unused=unused)
+        except InputError as error:
+            if self.bundle_folder(bundle_id).is_dir() and not isinstance(error, DamagedError):
+                raise
+            raise InputError(
+                f"The library's bundle {self.bundle_folder(bundle_id)} is damaged: "
+                f"{error.__cause__ or 'it is missing'}. The vectors are safe.",
+                "Restore it with: cookbook index FOLDER --bundle BUNDLE (the default is named "
+                "photo-search)",
+            ) from error
+
+    def keep_copy(self, bundle: Bundle) -> None:
+        """Copy a bundle in, unless a whole copy is here already."""
+        folder = self.bundle_folder(bundle.id)
+        if folder.resolve() == bundle.folder.resolve():
+            return
+        try:
+            Bundle.open(folder)
+        except InputError:
+            bundle.copy_to(folder)
+
+
+def empty_library(folder: Path) -> InputError:
+    return InputError(
+        f"The library {folder} has no photos.",
+        f"Add some with: cookbook index FOLDER --library {shlex.quote(str(folder))}",
+    )
+
+
+def is_library(folder: Path) -> bool:
+    return (folder / _DATABASE).is_file()
+
+
+def has_bundle(folder: Path) -> bool:
+    if not is_library(folder):
+        return False
+    with closing(Store(folder / _DATABASE)) as store:
+        return store.active() is not None
+
+
+@contextmanager
+def reading_library(folder: Path) -> Iterator[OpenLibrary]:
+    _require_library(folder)
+    with closing(Store(folder / _DATABASE)) as store:
+        yield OpenLibrary(folder, store)
+
+
+@contextmanager
+def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibrary]:
+    """Open a library as its only writer. The lock ends with the process."""
+    from filelock import FileLock, Timeout  # slow to import, and a search never needs it
+
+    if not create:
+        _require_library(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(
+            f"{folder} is a file, and a library is a folder.", "Choose another --library."
+        )
+    if (folder / _LOCK).exists() and bundle_copies(folder) and not is_library(folder):
+        raise InputError(
+            f"The library {folder} has lost its {_DATABASE}.",
+            "Restore that from a backup, or index into a new --library.",
+        )
+    if (folder / FILE_IN_BUNDLE).exists() and not is_library(folder):
+        raise InputError(
+            f"{folder} holds a {FILE_IN_BUNDLE} of its own.", "Choose another --library."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(
+            f"Another 'cookbook index' is writing to {folder}.", "Wait for it to finish."
+        ) from error
+    with lock, closing(Store(folder / _DATABASE, write=True)) as store:
+        _sweep_drafts(folder)
+        yield OpenLibrary(folder, store)
+
+
+def _require_library(folder: Path) -> None:
+    if not is_library(folder):
+        raise InputError(
+            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)} "
+            "Make one with 'cookbook index FOLDER', or name another with --library."
+        )
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Remove what a killed process left half-written."""
+    for name in (*GALLERY_FILES, FILE_IN_BUNDLE):
+        for draft in folder.glob(f".{name}.*{PARTIAL}"):
+            draft.unlink(missing_ok=True)
+    for draft in folder.glob(f"bundles/.*{PARTIAL}"):
+        shutil.rmtree(draft, ignore_errors=True)

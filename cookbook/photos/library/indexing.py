@@ -1,0 +1,224 @@
+"""Bringing a library up to date with folders of photos."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from cookbook.backends import RUNTIMES
+from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.diff import diff_snapshots
+from cookbook.bundle.encoders import load_text_encoder
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
+from cookbook.core.display import abridged
+from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.processes import usable_cores
+from cookbook.core.progress import announce
+from cookbook.core.text import counted
+from cookbook.inputs.folders import no_photos, not_a_folder, outermost, walk_photos
+from cookbook.photos.library.exclusions import Exclusions
+from cookbook.photos.library.folder import OpenLibrary, is_library, reading_library, writing_library
+from cookbook.photos.library.galleries import choose_structure, refresh_galleries
+from cookbook.photos.library.places import grouping_places
+from cookbook.photos.library.reading import Embedder, LocalEmbedder, PhotoReader
+from cookbook.photos.library.recording import IndexCounts, Recorder
+from cookbook.photos.library.store import Store
+from cookbook.photos.library.survey import Job, Survey, Worklist
+from cookbook.photos.library.versions import index_command, pending_bundle, record_library
+from cookbook.vectors.gallery import Structure
+
+_KEYS_NAMED = 6
+
+
+def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
+    """Refuse a mistyped folder before anything is built. One indexed before may be unplugged."""
+    roots = [Path(os.path.realpath(folder)) for folder in folders]
+    for folder, root in zip(folders, roots, strict=True):
+        if not root.is_dir() and not _was_indexed(root, library):
+            raise not_a_folder(folder)
+    errors: list[OSError] = []
+    found_one = next(walk_photos(roots, lambda _, error: errors.append(error)), None)
+    if roots and not found_one and not any(_was_indexed(root, library) for root in roots):
+        raise errors[0] if errors else no_photos(folders)
+    return roots
+
+
+def index_folders(
+    folders: Sequence[Path],
+    library_folder: Path,
+    bundle: Bundle | None,
+    *,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    exclude: Sequence[str] = (),
+    include: Sequence[str] = (),
+    structure: Structure | None = None,
+    warn: Callable[[str], None] = announce,
+) -> IndexCounts:
+    """Embed what is new or changed, with `bundle` or else the library's own.
+
+    Without folders, the files that the library has are looked at. Another bundle's vectors are
+    built beside the old ones, and searches move to it in one transaction at the end.
+    """
+    roots = check_folders(folders, library_folder)
+    with (
+        _embedders(scheduler, threads, library_folder) as open_embedder,
+        writing_library(library_folder, create=True) as library,
+    ):
+        store, before, named = library.store, library.store.active(), bundle is not None
+        bundle = bundle or library.open_bundle(library.active().bundle_id)
+        snapshot = bundle.search_snapshot
+        version = snapshot.feature_version
+        new_bundle = not before or before.bundle_id != bundle.id
+        upgrading = before is not None and before.feature_version != version
+
+        exclusions = Exclusions.stored_in(store).changed(exclude, include)
+        for root in roots:
+            exclusions.check_root(root)
+        survey = Survey(store, version, upgrading=upgrading)
+        survey.look(roots, exclusions)
+        work, to_read = survey.work, survey.work.count(Job.READ)
+        if work.count(*Job) or new_bundle or exclude or include or structure:
+            store.check_whole()
+        if before and new_bundle:
+            warn(_describe_change(library, bundle, to_read if upgrading else None))
+        elif not named and (pending := pending_bundle(library)):
+            warn(f"An upgrade is unfinished. Resume it: {index_command(library.folder, pending)}")
+        for warning in survey.warnings:
+            warn(warning)
+
+        if new_bundle:
+            # For its probes: better to learn now than after indexing.
+            load_text_encoder(bundle, threads=threads or usable_cores(), prepack_weights=False)
+        counts = IndexCounts(unchanged=survey.unchanged, skipped=survey.still_skipped)
+        with open_embedder(bundle) if to_read or new_bundle else nullcontext() as embedder:
+            library.keep_copy(bundle)
+            if not before:
+                store.activate(bundle.id, version)
+            elif named:  # naming the active bundle gives an unfinished upgrade up
+                store.put_setting("upgrade", bundle.id if upgrading else "")
+            if exclude or include:
+                exclusions.store_in(store)
+            choose_structure(store, structure, snapshot if new_bundle else None)
+            _apply_returns_and_exclusions(store, work, warn)
+            with grouping_places(store, bundle, warn) as places:
+                if embedder and to_read:
+                    reader = PhotoReader(embedder, lambda digest: store.has_vector(digest, version))
+                    Recorder(store, reader, places, version, counts, warn).read_all(work)
+                    del reader
+        del embedder  # frees the model before the gallery is built
+
+        counts.missing = _note_absent(store, work, [] if upgrading else roots, warn)
+        if upgrading and counts.missing and not store.count_searchable(version):
+            warn("No photo could be reached, so the library keeps its old version. Try again.")
+            return counts
+        if before and new_bundle:
+            store.activate(bundle.id, version)
+        refresh_galleries(library, snapshot)
+        record_library(library)
+    return counts
+
+
+@contextmanager
+def with_backend(bundle: Bundle, backend: str) -> Iterator[Bundle]:
+    """Yield a temporary copy whose image tower runs on that backend. Its graphs are the same."""
+    snapshot = bundle.search_snapshot
+    tower = snapshot.image_tower
+    if tower.backend == backend:
+        yield bundle
+        return
+    if backend not in RUNTIMES[tower.runtime].devices:
+        able = [
+            runtime.target or name
+            for name, runtime in RUNTIMES.items()
+            if backend in runtime.devices
+        ]
+        raise InputError(
+            f"Only {' or '.join(able)} has the backend {backend}, and this bundle is for "
+            f"{tower.runtime}.",
+            f"Make one with: cookbook export photo-search --to {able[0]} --out FOLDER",
+        )
+    if tower.quantization:
+        raise InputError("int8 needs the backend cpu.", f"Export the model in float for {backend}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        moved = snapshot.changed(image_tower=tower.changed(backend=backend))
+        with writing_bundle(Path(scratch, "bundle"), moved) as draft:
+            for name in set(bundle.digests) - {FILE_IN_BUNDLE}:
+                (draft / name).symlink_to(bundle.folder / name)
+        yield Bundle.open(Path(scratch, "bundle"))
+
+
+def _was_indexed(root: Path, folder: Path) -> bool:
+    if not is_library(folder):
+        return False
+    with reading_library(folder) as library:
+        return any(library.store.files_under(root, feature_version=""))
+
+
+@contextmanager
+def _embedders(
+    scheduler: str | None, threads: int | None, library: Path
+) -> Iterator[Callable[[Bundle], AbstractContextManager[Embedder]]]:
+    """A wrong address is refused here, before a library is made."""
+    if scheduler is None:
+        yield lambda bundle: nullcontext(LocalEmbedder(bundle, threads or usable_cores()))
+        return
+    with needs_extra("cluster", "Indexing on a cluster"):
+        from cookbook.photos.library.cluster import cluster_embedder, connected
+    with connected(scheduler) as client:
+        yield lambda bundle: cluster_embedder(client, bundle, library, threads)
+
+
+def _describe_change(library: OpenLibrary, bundle: Bundle, to_read: int | None) -> str:
+    """`to_read` is None where the stored vectors stay good."""
+    try:
+        old = read_snapshot(library.bundle_folder(library.active().bundle_id))
+        changes = diff_snapshots(old, bundle.snapshot).changes
+    except InputError:  # the library's copy is damaged, and this bundle replaces it
+        changes = []
+    causes = [
+        c
+        for c in changes
+        if ("none" not in c.effects if to_read is None else "reindex" in c.effects)
+    ]
+    causes.sort(key=lambda change: ".quantization." in change.key)
+    keys = abridged([change.key for change in causes], _KEYS_NAMED)
+    difference = f" (it differs in {keys})" if keys else ""
+    if to_read is None:
+        return f"Changing the library's bundle{difference}. The stored vectors stay good."
+    return (
+        f"This bundle makes other vectors than the library's{difference}. Upgrading, with "
+        f"{counted(to_read, 'file')} to read. Searches use the old vectors until all are done."
+    )
+
+
+def _apply_returns_and_exclusions(
+    store: Store, work: Worklist, warn: Callable[[str], None]
+) -> None:
+    for paths in work.paths(Job.RETURNED):
+        store.set_missing(paths, False)
+    for paths in work.paths(Job.EXCLUDED):
+        store.remove_files(paths)
+    if excluded := work.count(Job.EXCLUDED):
+        warn(
+            f"Excluded {counted(excluded, 'file')} indexed earlier. Searches leave them out, "
+            "and their vectors are kept until 'cookbook prune --missing'."
+        )
+
+
+def _note_absent(
+    store: Store, work: Worklist, roots: Sequence[Path], warn: Callable[[str], None]
+) -> int:
+    """The photos that are missing under `roots`, or without roots anywhere."""
+    for paths in work.paths(Job.ABSENT):
+        store.set_missing(paths, True)
+    scopes: Sequence[Path | None] = outermost(roots) or [None]
+    missing = sum(store.count_files(missing=True, root=root) for root in scopes)
+    if missing:
+        warn(
+            f"{counted(missing, 'photo')} indexed earlier cannot be found. Is a drive unplugged? "
+            "Searches leave them out, and their vectors are kept until "
+            "'cookbook prune --missing'."
+        )
+    return missing

@@ -1,0 +1,134 @@
+"""What `status`, `prune` and `remember` report of a library."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cookbook.core.display import Blocks, Report, Table
+from cookbook.core.text import counted
+from cookbook.photos.library.exclusions import Exclusions
+from cookbook.photos.library.folder import OpenLibrary
+from cookbook.photos.library.galleries import structure_in_use
+from cookbook.photos.library.store import Photo
+from cookbook.photos.library.versions import Forgotten, Pruned, index_command, list_versions
+
+_SKIPPED_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Status(Report):
+    """What a library holds. `as_json()` has the keys of `cookbook status --json`.
+
+    Attributes:
+        counts: The numbers of `photos`, `files`, `skipped` and `missing`.
+        skipped: A dict with `path` and `reason` for each file that cannot be used.
+        photos: With `files`, a dict for each file. Else None.
+    """
+
+    facts: dict[str, str]
+    excluded: list[str]
+    counts: dict[str, int]
+    versions: list[dict[str, Any]]
+    skipped: list[dict[str, str]]
+    photos: list[dict[str, Any]] | None
+
+    def as_json(self) -> dict[str, Any]:
+        lists = {k: v for k, v in vars(self).items() if k != "facts" and v is not None}
+        return self.facts | lists
+
+    def blocks(self) -> Blocks:
+        rows = [*self.facts.items(), *(("excluded", pattern) for pattern in self.excluded)]
+        yield Table([*rows, *((key, f"{count:,}") for key, count in self.counts.items())])
+        for version in (each for each in self.versions if each["state"] != "active"):
+            yield from (
+                "",
+                "{state} version {feature_version}: {vectors:,} vectors".format(**version),
+            )
+            verb = "Go back" if version["state"] == "old" else "Finish"
+            for bundle in version["bundles"]:
+                yield f"  {verb} with: {index_command(self.facts['library'], bundle)}"
+        if self.photos:
+            yield from ("", Table([_photo_row(photo) for photo in self.photos]))
+        shown = self.skipped[:_SKIPPED_SHOWN] if self.photos is None else self.skipped
+        if shown:
+            yield from ("", *(f"Skipped {file['path']}: {file['reason']}." for file in shown))
+        if len(shown) < len(self.skipped):
+            yield f"--files lists the other {len(self.skipped) - len(shown):,}."
+
+
+@dataclass(frozen=True)
+class PruneReport(Report):
+    """What was removed, or would be. `as_json()` has the keys of `cookbook prune --json`."""
+
+    pruned: Pruned | None
+    forgotten: Forgotten | None
+    dry_run: bool
+
+    def as_json(self) -> dict[str, Any]:
+        parts = [asdict(part) for part in (self.pruned, self.forgotten) if part]
+        return {key: part[key] for part in parts for key in part} | {"dry_run": self.dry_run}
+
+    def blocks(self) -> Blocks:
+        if pruned := self.pruned:
+            yield from (*(f"version {name}" for name in pruned.versions), *pruned.bundles)
+            yield (
+                f"{'Would remove' if self.dry_run else 'Removed'} "
+                f"{counted(pruned.vectors, 'vector')} and "
+                f"{counted(len(pruned.bundles), 'bundle')}, {pruned.size_mb:,.0f} MB."
+            )
+        if forgotten := self.forgotten:
+            yield from forgotten.files
+            yield (
+                f"{'Would forget' if self.dry_run else 'Forgot'} "
+                f"{counted(len(forgotten.files), 'file')} "
+                f"and the vectors of {counted(forgotten.photos, 'photo')}."
+            )
+
+
+@dataclass(frozen=True)
+class SavedDays(Report):
+    """The yearly dates that a library knows.
+
+    Attributes:
+        days: Each name with its `MM-DD`.
+    """
+
+    days: dict[str, str]
+
+    def blocks(self) -> Blocks:
+        nothing = "No dates are saved. Add one with: cookbook remember birthday MM-DD"
+        yield Table([(day, name) for name, day in self.days.items()]) if self.days else nothing
+
+
+def library_status(library: OpenLibrary, *, files: bool) -> Status:
+    store, active = library.store, library.active()
+    snapshot, skipped = library.open_bundle(active.bundle_id).search_snapshot, store.skipped()
+    facts = {
+        "library": str(library.folder),
+        "snapshot": snapshot.name,
+        "model": snapshot.model.source,
+    }
+    counts = {
+        "photos": store.count_searchable(active.feature_version),
+        "files": store.count_files(missing=False),
+        "skipped": len(skipped),
+        "missing": store.count_files(missing=True),
+    }
+    return Status(
+        facts | snapshot.identities() | {"structure": structure_in_use(library, snapshot)},
+        Exclusions.stored_in(store).patterns,
+        counts,
+        [asdict(version) for version in list_versions(library)],
+        [file._asdict() for file in skipped],
+        [_photo_json(photo) for photo in store.photos()] if files else None,
+    )
+
+
+def _photo_json(photo: Photo) -> dict[str, Any]:
+    known = {"path": photo.path, "width": photo.width, "height": photo.height, "place": photo.place}
+    return known | asdict(photo.capture)
+
+
+def _photo_row(photo: dict[str, Any]) -> list[str]:
+    known = [photo["taken_at"], photo["taken_at_source"], f"{photo['width']}x{photo['height']}"]
+    known += [photo["place"], ", ".join(photo["people"])]
+    return [*(cell or "-" for cell in known), photo["path"]]

@@ -1,0 +1,70 @@
+"""One phrase about time, before it is combined with the sentence's others."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+
+from cookbook.photos.search.parsing.periods import Days, Yearly
+from cookbook.photos.search.parsing.sentence import END, START, Sentence
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """Fixed days, or a year, or something yearly, which may have its year or be the last one."""
+
+    days: tuple[Days, ...] = ()
+    year: int | None = None
+    yearly: Yearly | None = None
+    relative: str | None = None  # "last" or "this"
+    counts_by_next_year: bool = False  # "winter 2024" may also be the one that ended in 2024
+    doubtful: bool = False  # content, unless its neighbours show that it is a date
+
+
+@dataclass
+class Mention:
+    start: int
+    end: int
+    meaning: Meaning
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a rule may know."""
+
+    sentence: Sentence
+    today: date
+    personal: Mapping[str, tuple[int, int]]
+    notes: list[str]
+
+
+RuleHandler = Callable[[re.Match[str], Reading], Meaning | None]
+
+
+class Rules(list[tuple[re.Pattern[str], RuleHandler]]):
+    """Patterns in the order that they are tried. An earlier one keeps what it matched."""
+
+    def __init__(self, *, whole_words: bool) -> None:
+        self._edges = (START, END) if whole_words else (r"(?<!\d)", "")
+
+    def add(self, pattern: str) -> Callable[[RuleHandler], RuleHandler]:
+        def register(handler: RuleHandler) -> RuleHandler:
+            self.append((re.compile(f"(?:{pattern})".join(self._edges)), handler))
+            return handler
+
+        return register
+
+
+def on(*days: Days) -> Meaning:
+    return Meaning(days=days)
+
+
+def personal_day(name: str, reading: Reading) -> tuple[int, int] | None:
+    """The saved day, or None with a note on how to save it."""
+    if name not in reading.personal:
+        flag = "Pass --birthday MM-DD, or save" if name == "birthday" else "Save"
+        reading.notes.append(
+            f"Your {name} is not known, so it was read as content. "
+            f"{flag} it with: cookbook remember {name} MM-DD"
+        )
+    return reading.personal.get(name)

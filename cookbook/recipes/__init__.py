@@ -1,1 +1,0 @@
-"""Whole jobs: building, exporting, quantizing, evaluating and training."""

@@ -1,1 +1,0 @@
-"""Running notebooks, and checking what they record."""

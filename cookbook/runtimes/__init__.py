@@ -1,1 +1,0 @@
-"""Graphs that run: the runner contract, its runtimes, and a bundle's encoders."""

@@ -1,0 +1,1 @@
+"""From a PyTorch model to a checked bundle: load, export, quantize and evaluate."""

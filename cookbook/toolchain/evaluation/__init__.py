@@ -1,0 +1,1 @@
+"""Comparing, auditing and scoring bundles."""

@@ -1,0 +1,172 @@
+"""`compare`: two bundles on the same inputs."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cookbook.backends.agreement import (
+    Agreement,
+    Tolerance,
+    measure_agreement,
+    tolerance_for,
+    worst_of,
+)
+from cookbook.backends.graph import Arrays
+from cookbook.backends.layers import Drifting, locate_drift, run_graph
+from cookbook.bundle.parts import Part
+from cookbook.core.display import Blocks, Report, Table
+from cookbook.core.errors import CheckError, InputError, reporting_os_errors
+from cookbook.core.files import PathLike, to_path
+from cookbook.core.processes import CrashError, isolated
+from cookbook.inputs.folders import decodable_photos
+from cookbook.resolve import BundleRef, load
+
+_PHOTOS = 16
+
+
+@dataclass(frozen=True)
+class Comparison(Report):
+    """How closely two bundles agree.
+
+    Attributes:
+        ok: Every output is within the tolerance.
+        worst: The worst `Agreement` of any output.
+        outputs: Each output's name with its `Agreement`.
+        samples: The number of inputs that were run.
+        tolerance: The least `cosine` and the largest `error` that pass.
+        first_drifting_layer: With `layers`, the name of the first layer that drifts, or None.
+    """
+
+    outputs: dict[str, Agreement]
+    samples: int
+    tolerance: Tolerance
+    drifting: Drifting | None = None
+    traced: bool = False
+
+    @property
+    def worst(self) -> Agreement:
+        return worst_of(list(self.outputs.values()))
+
+    @property
+    def ok(self) -> bool:
+        return self.worst.within(self.tolerance)
+
+    @property
+    def first_drifting_layer(self) -> str | None:
+        return self.drifting.name if self.drifting else None
+
+    def as_json(self) -> dict[str, Any]:
+        passing = self.worst.passing_tolerance()
+        report: dict[str, Any] = {
+            "ok": self.ok,
+            **self.worst.as_json(),
+            "samples": self.samples,
+            "tolerance": self.tolerance._asdict(),
+            "passing_tolerance": passing and passing._asdict(),
+            "outputs": {name: agreement.as_json() for name, agreement in self.outputs.items()},
+        }
+        if self.traced:
+            report["first_drifting_layer"] = self.first_drifting_layer
+            report["drift"] = self.drifting and vars(self.drifting)
+        return report
+
+    def blocks(self) -> Blocks:
+        rows = [
+            (name, *(vars(found).values() if found.is_finite else ["NaN"] * 3))
+            for name, found in self.outputs.items()
+        ]
+        yield Table(rows, ("output", "worst cosine", "largest error", "as a share"))
+        needed, passing = self.tolerance, self.worst.passing_tolerance()
+        yield (
+            f"They {'agree' if self.ok else 'differ'} on {self.samples} inputs, "
+            f"at --cosine {needed.cosine} --error {needed.error}."
+        )
+        if passing and not self.ok:
+            yield f"They would pass at --cosine {passing.cosine} --error {passing.error}."
+        if self.traced:
+            yield f"Layer {self.drifting}." if self.drifting else "No layer drifts."
+
+
+@reporting_os_errors()
+def compare(
+    old: BundleRef,
+    new: BundleRef,
+    *,
+    layers: bool = False,
+    photos: PathLike | None = None,
+    cosine: float | None = None,
+    error: float | None = None,
+) -> Comparison:
+    """Run two bundles on the first one's probes, and say whether and where they differ.
+
+    Args:
+        old: The bundle that is taken to be right, or anything that `load` takes.
+        new: The bundle to check. It may be for another runtime or precision.
+        layers: Also find the first layer that drifts.
+        photos: A folder. Both also run on 16 of its photos, each with its own preprocessing.
+        cosine: The least cosine that passes. By default, that of the coarser precision.
+        error: The largest error that passes, as a share of an output's largest value.
+
+    Returns:
+        A `Comparison`. A difference raises nothing: read its `ok`.
+
+    Example:
+        assert cookbook.compare("float", "int8").ok
+    """
+    references, parts = load(old).parts, load(new).parts
+    if references.keys() != parts.keys():
+        raise InputError("One bundle is for photo search, and the other a single network.")
+    usual = min(tolerance_for(p.graph.settings) for p in (*references.values(), *parts.values()))
+    tolerance = Tolerance(
+        usual.cosine if cosine is None else cosine, usual.error if error is None else error
+    )
+    files: list[Path] = []
+    if photos:
+        picture, other = (next(iter(side.values())).preprocessing for side in (references, parts))
+        if not (picture and other):
+            raise InputError(
+                "Photos need preprocessing in both bundles.", "Export with --mean and --std."
+            )
+        files = decodable_photos(to_path(photos), _PHOTOS, picture)
+    outputs, drifting, count = {}, None, 0
+    for name, reference in references.items():
+        part = parts[name]
+        _check_comparable(reference, part)
+        theirs = list(reference.probes)
+        ours: list[Arrays] = [dict(zip(part.graph.inputs, p.values(), strict=True)) for p in theirs]
+        if reference.preprocessing and part.preprocessing:
+            theirs += reference.photo_inputs(files)
+            ours += replace(part, probes=ours).photo_inputs(files)
+        expected, found = _run(reference, theirs), _run(part, ours)
+        for first, second in zip(reference.graph.outputs, part.graph.outputs, strict=True):
+            pair = [{"": row[first]} for row in expected], [{"": row[second]} for row in found]
+            outputs[first if len(parts) == 1 else f"{name} {first}"] = measure_agreement(*pair)
+        count += len(ours)
+        if layers and not drifting:
+            each = [measure_agreement([a], [b]) for a, b in zip(expected, found, strict=True)]
+            at = max(range(len(each)), key=lambda at: each[at].relative_error)
+            drifting = isolated(locate_drift, reference.graph, part.graph, theirs[at], ours[at])
+    comparison = Comparison(outputs, count, tolerance, drifting, layers)
+    # Before an integer output, nothing clears a layer that was merely fused away.
+    is_unproven = comparison.ok and drifting and drifting.is_finite and not drifting.partner
+    return replace(comparison, drifting=None) if is_unproven else comparison
+
+
+def _check_comparable(reference: Part, part: Part) -> None:
+    for end in ("inputs", "outputs"):
+        one, other = (
+            ", ".join(map(str, getattr(p.graph, end).values())) for p in (reference, part)
+        )
+        if one != other:
+            raise InputError(
+                f"The two have other {end}: {one}, and {other}.",
+                "Compare two exports of one architecture; for different models, see 'cookbook "
+                "drift'.",
+            )
+
+
+def _run(part: Part, samples: list[Arrays]) -> list[Arrays]:
+    try:
+        return isolated(run_graph, part.graph, samples)
+    except CrashError as crash:
+        raise CheckError(f"{part.graph.path} crashed its runtime, and {crash}.") from crash

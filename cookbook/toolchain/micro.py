@@ -1,0 +1,236 @@
+"""From a torch model to a full int8 bundle for TFLite Micro, with the files for firmware."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from cookbook.backends.agreement import LIMITS, Agreement, measure_agreement
+from cookbook.backends.config import Quantization, RuntimeConfig
+from cookbook.backends.graph import Arrays
+from cookbook.backends.tflite_micro.runner import MicroRunner
+from cookbook.bundle.bundle import Bundle, check_replaceable, writing_bundle
+from cookbook.core.cache import fresh_log
+from cookbook.core.display import PlainReport, Report, Table
+from cookbook.core.errors import CheckError, InputError, needs_extra
+from cookbook.core.files import atomic_folder, contents_digest, to_path
+from cookbook.core.processes import quietly
+from cookbook.core.progress import announce, warn
+from cookbook.inputs.arrays import read_npz
+from cookbook.inputs.folders import decodable_photos
+from cookbook.inputs.photos import load_photo, to_tensor
+from cookbook.micro import wheel
+from cookbook.micro.firmware_files import write_firmware
+from cookbook.micro.fit import Fit, measure_fit, read_model, run_safely
+from cookbook.micro.model_file import in_signature_order, swap_hard_swish
+from cookbook.toolchain.demo import CALIBRATION_ROWS, calibration_sample
+from cookbook.toolchain.models.resolve import picture_options, resolve_model
+from cookbook.toolchain.targets import Target
+
+if TYPE_CHECKING:
+    from cookbook.toolchain.models.exportable import ExportableModel
+
+_CHECK_PHOTOS, _MOST_CHECKED = 4, 32
+# Exact rounding differs from the builtin's by a step here and there, which later layers grow.
+_LEAST_COSINE_TO_LITERT = 0.9
+
+
+@dataclass(frozen=True)
+class MicroExport:
+    bundle: Bundle
+    fit: Fit
+    samples: int
+    to_litert: Agreement  # of the int8 values, beside the same model with the builtin
+    to_torch: Agreement  # what int8 costs
+
+
+def fit_micro(
+    model: str,
+    *,
+    out: Path | None,
+    ram: float | None,
+    flash: float | None,
+    calibration: Path | None,
+    random_weights: bool,
+    **picture: Any,
+) -> Report:
+    """Convert a model, or take a .tflite file, and say whether it fits the budgets."""
+    picture = picture_options(**picture)
+    report: dict[str, Any] = {}
+    with needs_extra("micro", "TFLite Micro"):
+        wheel.runtime()
+        if not model.lower().endswith(".tflite"):
+            fit, report = _fit_torch(model, out, calibration, random_weights, picture)
+        elif calibration or random_weights or picture:
+            raise InputError(
+                "A .tflite file is taken as it is.", "Leave the flags for converting out."
+            )
+        else:
+            fit = _fit_file(to_path(model), out)
+    shortfalls = fit.shortfalls(ram, flash)
+    operators = ", ".join(f"{name} ({count})" for name, count in fit.operators.items())
+    sizes = [("flash", f"{fit.flash_bytes:,} bytes"), ("arena", f"{fit.arena_bytes:,} bytes")]
+    text: list[str | Table] = [
+        Table([("operators", operators), *sizes, *report.items()]),
+        *shortfalls,
+    ]
+    if (ram or flash) and not shortfalls:
+        text.append("It fits.")
+    return PlainReport(asdict(fit) | {"fits": not shortfalls} | report, text, bool(shortfalls))
+
+
+def _fit_file(file: Path, out: Path | None) -> Fit:
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is in use.", "Choose a new or empty folder for --out.")
+    fit = measure_fit(data := read_model(file))
+    if out:
+        with atomic_folder(out) as draft:
+            (draft / "model.tflite").write_bytes(data)
+            write_firmware(data, fit, draft)
+    return fit
+
+
+def _fit_torch(
+    model: str,
+    out: Path | None,
+    calibration: Path | None,
+    random_weights: bool,
+    picture: dict[str, Any],
+) -> tuple[Fit, dict[str, Any]]:
+    if not out:
+        raise InputError("The converted model needs a folder.", "Name one with --out.")
+    log = fresh_log(str(out := out.resolve()))
+    with needs_extra("convert", "Converting for TFLite Micro"):
+        network = resolve_model(model, random_weights=random_weights).network(log, **picture)
+        done = export_micro(network, out, log, calibration)
+    if done.to_torch.cosine_min < LIMITS["int8"].outputs.cosine:
+        warn(f"int8 has moved the outputs from torch's ({done.to_torch}). Measure its accuracy.")
+    return done.fit, {
+        "bundle": str(out),
+        **done.bundle.snapshot.identities(),
+        "samples": done.samples,
+        "cosine_to_litert": done.to_litert.cosine_min,
+        "cosine_to_torch": done.to_torch.cosine_min,
+    }
+
+
+def export_micro(
+    network: "ExportableModel",
+    out: Path,
+    log: Path,
+    calibration: Path | None,
+    recorded: Quantization | None = None,
+) -> MicroExport:
+    """Write a full int8 bundle. A `recorded` plan needs the calibration that it was made with."""
+    from cookbook.backends.tflite.quantizer import quantize_tflite
+    from cookbook.toolchain.networks import cached_export, network_snapshot, write_extras
+
+    check_replaceable(out)
+    tuning = _calibration_inputs(network, calibration)
+    if calibration and calibration.suffix == ".npz":  # a fifth is kept apart, to report on
+        kept = max(len(tuning) // 5, 1)
+        tuning, samples = tuning[:-kept], tuning[-kept:][:_MOST_CHECKED]
+    else:
+        samples = network.sample(_CHECK_PHOTOS)
+    plan = Quantization(
+        weight_bits=8,
+        activations="static",
+        target_cosine=None,
+        calibration_size=len(tuning),
+        calibration_digest=contents_digest(a.tobytes() for row in tuning for a in row.values()),
+        float_layers=(),
+    )
+    if recorded and recorded != plan:
+        raise InputError(
+            "This snapshot was calibrated on inputs of your own, which it does not hold.",
+            "Run 'cookbook micro' with the same --calibration.",
+        )
+    as_float = cached_export(network, Target("tflite"))
+    announce(f"Quantizing on {len(tuning)} inputs")
+    file = as_float.part().graph.path
+    builtin = in_signature_order(quantize_tflite(file, tuning, log))
+    data = swap_hard_swish(builtin)
+    announce("Searching for the smallest arena")
+    fit = measure_fit(data)
+
+    settings = RuntimeConfig(
+        runtime="tflite-micro", backend="cpu", opset=None, precision="int8", quantization=plan
+    )
+    snapshot = network_snapshot(network, settings)
+    with writing_bundle(out, snapshot) as draft:
+        graph = snapshot.graph_in(draft)
+        graph.path.write_bytes(data)
+        runner = MicroRunner(graph)
+        quantized = [runner.quantized(sample) for sample in samples]
+        to_litert = agreement_of_int8(
+            run_in_litert(builtin, quantized), run_safely(data, quantized, fit.arena_bytes)
+        )
+        if to_litert.cosine_min < _LEAST_COSINE_TO_LITERT:
+            raise CheckError(f"TFLite Micro disagrees with LiteRT on the int8 model ({to_litert}).")
+        to_torch = measure_agreement(network.run(samples), [runner.run(s) for s in samples])
+        write_extras(network, draft)
+        write_firmware(data, fit, draft)
+    return MicroExport(Bundle.open(out), fit, len(samples), to_litert, to_torch)
+
+
+def run_in_litert(
+    data: bytes, samples: Sequence[Sequence[NDArray[Any]]]
+) -> list[list[NDArray[Any]]]:
+    """Run on LiteRT's reference kernels, which TFLite Micro shares."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    with quietly():
+        lite = Interpreter(
+            model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+        )
+        lite.allocate_tensors()
+    results = []
+    for arrays in samples:
+        for tensor, array in zip(lite.get_input_details(), arrays, strict=True):
+            lite.set_tensor(tensor["index"], array)
+        lite.invoke()
+        results.append([lite.get_tensor(tensor["index"]) for tensor in lite.get_output_details()])
+    return results
+
+
+def agreement_of_int8(
+    expected: Sequence[Sequence[NDArray[Any]]], found: Sequence[Sequence[NDArray[Any]]]
+) -> Agreement:
+    """Errors are in steps. Each side is centred, or a large zero point would flatter the cosine."""
+
+    def centred(rows: Sequence[Sequence[NDArray[Any]]]) -> list[Arrays]:
+        pairs = (zip(row, bases, strict=True) for row, bases in zip(rows, expected, strict=True))
+        return [
+            {
+                str(at): quantized - (base.mean() if base.std() else 0.0)
+                for at, (quantized, base) in enumerate(pair)
+            }
+            for pair in pairs
+        ]
+
+    return measure_agreement(centred(expected), centred(found))
+
+
+def _calibration_inputs(network: "ExportableModel", given: Path | None) -> list[Arrays]:
+    """A folder of photos, or an .npz with each input's samples along a first axis."""
+    preprocessing = network.preprocessing
+    if given and given.suffix == ".npz":
+        if len(samples := read_npz(given, network.probes[0])) < 2:
+            raise InputError(f"{given} holds too few samples.", "Stack several along a first axis.")
+        return list(samples)
+    if not preprocessing:
+        raise InputError(
+            "int8 needs real inputs to calibrate on.",
+            "Give --mean and --std for photos, or --calibration FILE.npz with samples of each "
+            "input along a first axis.",
+        )
+    if given:
+        photos = decodable_photos(given, CALIBRATION_ROWS, preprocessing)
+    else:
+        photos = calibration_sample(CALIBRATION_ROWS).photos
+    tensors = (
+        to_tensor(load_photo(photo, preprocessing).pixels, preprocessing) for photo in photos
+    )
+    return [{**network.probes[0], network.inputs[0].name: tensor} for tensor in tensors]

@@ -1,0 +1,104 @@
+"""From one loaded network to a bundle for one runtime."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cookbook.backends.config import PLAIN_ONNX, RuntimeConfig
+from cookbook.bundle.bundle import LABELS, Bundle, check_replaceable, writing_bundle
+from cookbook.bundle.cache import BUNDLE_SOURCES, exporter_key
+from cookbook.bundle.parts import write_network_probes
+from cookbook.bundle.snapshot import RECORDS, NetworkSnapshot
+from cookbook.core.cache import cache_path, cached, fresh_log, source_digest
+from cookbook.core.errors import CheckError
+from cookbook.core.files import contents_digest
+from cookbook.core.progress import announce
+from cookbook.toolchain.convert import convert
+from cookbook.toolchain.models.exportable import ExportableModel
+from cookbook.toolchain.models.resolve import MODULE_PREFIX, RANDOM
+from cookbook.toolchain.targets import ExportReport, Target, first_that_works
+
+_CHECK_PHOTOS = 4
+
+
+def export_network(
+    network: ExportableModel,
+    attempts: Sequence[RuntimeConfig],
+    out: Path,
+    log: Path,
+    *,
+    threads: int = 1,
+    photos: str = "",
+    plain: Path | None = None,
+) -> Bundle:
+    """Write the first of the attempts that agrees with torch. See `convert` for `plain`."""
+    check_replaceable(out)
+    samples = list(network.probes)
+    samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
+
+    def attempt(settings: RuntimeConfig) -> Bundle:
+        snapshot = network_snapshot(network, settings, threads)
+        with writing_bundle(out, snapshot) as draft:
+            graph = snapshot.graph_in(draft)
+            announce(f"Exporting {snapshot.name} to {graph.label}")
+            agreement = convert(network.module, samples, graph, log, plain)
+            write_extras(network, draft)
+        bundle = Bundle.open(out)
+        bundle.report = ExportReport(bundle, agreement, len(samples), log)
+        return bundle
+
+    return first_that_works(attempt, attempts)
+
+
+def cached_export(network: ExportableModel, target: Target) -> Bundle:
+    """Return the export that notebooks, benchmarks and tests share.
+
+    Its key has torch's outputs too, which show a change to the model's code.
+    """
+    outputs = contents_digest(a.tobytes() for a in network.run(network.probes[:1])[0].values())
+    attempts = target.attempts()
+    settings = [network_snapshot(network, each).hashed(without=RECORDS) for each in attempts]
+    code = source_digest(*BUNDLE_SOURCES)
+    key = [exporter_key(attempts[0]), code, settings, network.labels, outputs]
+
+    def make(folder: Path) -> None:
+        export_network(
+            network, attempts, folder, fresh_log(key), plain=_plain_onnx(network, target)
+        )
+
+    return cached(cache_path("exports", key), make, Bundle.open)
+
+
+def network_snapshot(
+    network: ExportableModel, settings: RuntimeConfig, threads: int = 1
+) -> NetworkSnapshot:
+    name = Path(network.model.source.removeprefix(MODULE_PREFIX)).name
+    snapshot = NetworkSnapshot(
+        format=2,
+        name=name if network.model.random_seed is None else name + RANDOM,
+        model=network.model,
+        inputs=network.inputs,
+        outputs=network.outputs,
+        preprocessing=network.preprocessing,
+        video=network.video,
+        graph=settings,
+        threads=threads,
+    )
+    return snapshot.with_versions()
+
+
+def write_extras(network: ExportableModel, draft: Path) -> None:
+    """Write what a bundle holds besides its graph: the probes, and a classifier's labels."""
+    write_network_probes(draft, network.probes, network.run(network.probes))
+    if network.labels:
+        lines = "".join(f"{' '.join(label.split())}\n" for label in network.labels)
+        (draft / LABELS).write_text(lines, encoding="utf-8")
+
+
+def _plain_onnx(network: ExportableModel, target: Target) -> Path | None:
+    """Return the plain ONNX export, whose trace all the targets that go through ONNX can share."""
+    plain, wanted = Target("onnx"), target.attempts()[0]
+    if target != plain and wanted.opset == PLAIN_ONNX.opset and not wanted.dynamic:
+        with suppress(CheckError):  # the target may yet work, or else fails in its own words
+            return cached_export(network, plain).part().graph.path
+    return None

@@ -1,0 +1,1 @@
+"""Calibration, and the search for the layers that stay float."""

@@ -1,0 +1,157 @@
+"""Choosing a quantization scheme, and calibrating the range of each static tensor."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from cookbook.backends import RUNTIMES
+from cookbook.backends.config import Calibration, Quantization, Ranges, RuntimeConfig
+from cookbook.backends.graph import Arrays
+from cookbook.backends.quantizer import QuantLayer
+from cookbook.core.errors import InputError
+from cookbook.core.progress import track
+from cookbook.core.schema import first_problem
+
+BINS = 2048
+_LEVELS = 128
+_PERCENTILE = 99.99
+_KL_STRIDE = 16
+
+Observer = Callable[[Arrays], Iterable[tuple[str, NDArray[Any]]]]
+
+
+@dataclass(frozen=True)
+class QuantOptions:
+    """What the user asked for. None leaves a choice to `choose_scheme`."""
+
+    activations: Literal["static", "dynamic"] | None = None
+    method: Calibration | None = None
+    weight_bits: int | None = None
+    per_tensor: bool = False
+    symmetric: bool = False
+
+
+def choose_scheme(
+    options: QuantOptions,
+    settings: RuntimeConfig,
+    layers: Mapping[str, QuantLayer],
+    calibration_size: int,
+) -> Quantization:
+    """Static for a network of convolutions. Fixed ranges ruin a transformer, so that is dynamic.
+
+    The scheme lacks only its ranges.
+    """
+    runtime = RUNTIMES[settings.runtime]
+    convolutions = [name for name, layer in layers.items() if layer.is_convolution]
+    suits_static = runtime.prefers_static or 2 * len(convolutions) > len(layers)
+    implied = options.method or options.symmetric
+    static = options.activations == "static" if options.activations else suits_static or implied
+    activations = "static" if static else "per_token"
+    if options.weight_bits not in (None, 8) and not runtime.runs_onnx:
+        raise InputError(
+            f"{settings.runtime} does not support the precision of --weight-bits "
+            f"{options.weight_bits}.",
+            "Use 8.",
+        )
+    if options.weight_bits == 4 and not (options.activations or implied):
+        activations, static = "float", False
+    if options.per_tensor and (
+        activations == "float" or not (static or runtime.dynamic_per_tensor)
+    ):
+        raise InputError(
+            "This scheme never has one scale for a layer's weights.", "Leave --per-tensor out."
+        )
+    # Where the choice was ours, a transformer's few convolutions are quicker left in float.
+    by_habit = activations == "per_token" and not options.activations
+    # 7 bits cannot overflow the fast kernel of x86 without VNNI.
+    bits = options.weight_bits or (7 if runtime.runs_onnx else 8)
+    fields = {
+        "weight_bits": bits,
+        "weight_scales": "per_tensor" if options.per_tensor else "paired" if bits == 7 else None,
+        "activations": activations,
+        "symmetric": options.symmetric or (static and runtime.symmetric) or None,
+        "convolutions": runtime.runs_onnx or None,
+        "calibration": options.method or ("minmax" if static else None),
+        "target_cosine": None,
+        "calibration_size": calibration_size,
+        "float_layers": convolutions if by_habit else [],
+    }
+    try:
+        scheme = Quantization.model_validate(fields)
+        settings.with_plan(scheme)
+    except ValidationError as error:
+        option = "".join(f"{part}: " for part in error.errors()[0]["loc"][:1])
+        raise InputError(
+            f"Unsupported quantization: {option}{first_problem(error)}.",
+            "Change that option, or export for another runtime.",
+        ) from error
+    return scheme
+
+
+def calibrate(observe: Observer, samples: Sequence[Arrays], method: Calibration) -> Ranges:
+    """One pass finds the extremes. A second fills histograms, for the methods that clip."""
+    lows: dict[str, float] = defaultdict(float)
+    highs: dict[str, float] = defaultdict(float)
+    for sample in track(samples, "Calibrating", len(samples)):
+        for name, values in observe(sample):
+            if np.isnan(values).any():
+                raise InputError(
+                    f"'{name}' is NaN on the calibration data, so it has no range.",
+                    "Check the data, or pass --activations dynamic.",
+                )
+            finite = np.isfinite(values)  # a max pooling pads with minus infinity
+            lows[name] = float(values.min(initial=lows[name], where=finite))
+            highs[name] = float(values.max(initial=highs[name], where=finite))
+    limits = {name: max(-lows[name], highs[name]) for name in lows}
+    if method != "minmax":
+        counts = {name: np.zeros(BINS) for name in limits}
+        for sample in track(samples, "Filling histograms", len(samples)):
+            for name, values in observe(sample):
+                counts[name] += histogram(values, limits[name])
+        choose = percentile_share if method == "percentile" else kl_share
+        limits = {name: limit * choose(counts[name]) for name, limit in limits.items()}
+    return tuple(
+        (name, _short(max(lows[name], -limit)), _short(min(highs[name], limit)))
+        for name, limit in limits.items()
+    )
+
+
+def histogram(values: NDArray[Any], limit: float) -> NDArray[np.int64]:
+    """Count absolute values. Zeros are left out: they are exact in int8, and ReLU makes many."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)]).astype(np.float64)
+    bins = np.minimum(sizes / (limit or 1) * BINS, BINS - 1)
+    return np.bincount(bins.astype(np.int64), minlength=BINS)
+
+
+def percentile_share(counts: NDArray[Any]) -> float:
+    """The share of the whole range that holds all but the rarest values."""
+    total = np.cumsum(counts)
+    return float(np.searchsorted(total, total[-1] * _PERCENTILE / 100) + 1) / BINS
+
+
+def kl_share(counts: NDArray[Any]) -> float:
+    """The share of the whole range whose 128 levels best keep the values' distribution."""
+    if not counts.any():
+        return 1.0
+    widths = range(BINS, _LEVELS - 1, -_KL_STRIDE)  # a tie goes to the wider
+    return min(widths, key=lambda width: _divergence(counts, width)) / BINS
+
+
+def _divergence(counts: NDArray[Any], width: int) -> float:
+    clipped = counts[:width].astype(np.float64)
+    clipped[-1] += counts[width:].sum()
+    used, level = clipped > 0, np.arange(width) * _LEVELS // width
+    # Each level spreads what it holds over those of its bins that are used.
+    spread = np.bincount(level, counts[:width]) / np.maximum(np.bincount(level, used), 1)
+    p = clipped[used] / counts.sum()
+    q = np.maximum(spread[level][used], 1e-4) / counts.sum()
+    return float((p * np.log(p / q)).sum())
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.6g}") + 0.0

@@ -1,0 +1,1 @@
+"""Multi-object tracking: from a detector's boxes to tracks."""

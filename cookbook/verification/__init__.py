@@ -1,0 +1,1 @@
+"""Verification and identification: thresholds, their calibration, and feature health."""

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cookbook.bundle.snapshot import Ranking
+from cookbook.photos.search.ranking import best_of_each_fit, score_shares
+
+RANKING = Ranking()
+photos = st.lists(
+    st.tuples(st.floats(-40, 10), st.booleans(), st.booleans(), st.integers(-5, 400)),
+    min_size=1,
+    max_size=30,
+).map(lambda rows: np.array(rows, float).T)
+
+
+def scores(logits, time, location, ages, ranking=RANKING):
+    conditions = {"time": time, "location": location, "people": 0 * time}
+    return sum(score_shares(logits, conditions, ages, ranking).values())
+
+
+def test_the_default_weights():
+    assert dict(RANKING.weights) == {
+        "semantic": 0.55,
+        "time": 0.25,
+        "location": 0.15,
+        "people": 0.25,
+        "freshness": 0.05,
+    }
+
+
+@given(photos)
+def test_freshness_never_overturns_more_than_a_logit(photos):
+    logits, time, location, _ = photos
+    score = scores(*photos)
+    alike = (time[:, None] == time) & (location[:, None] == location)
+    clearly_better = alike & (logits[:, None] > logits + 1)
+    assert (score[:, None] > score)[clearly_better].all()
+
+
+@given(photos)
+def test_the_first_hit_fits_best(photos):
+    _, time, location, _ = photos
+    fit = 2 * time + location
+    assert fit[scores(*photos).argmax()] == fit.max()
+
+
+@given(photos, st.floats(0.01, 100))
+def test_only_the_ratios_of_the_weights_matter(photos, factor):
+    scaled = RANKING.changed(weights={name: w * factor for name, w in RANKING.weights})
+    assert scores(*photos, scaled) == pytest.approx(factor * scores(*photos))
+
+
+@given(photos)
+def test_a_weight_of_zero_turns_a_condition_off(photos):
+    logits, time, location, ages = photos
+    timeless = RANKING.changed(weights=RANKING.weights.changed(time=0))
+    assert scores(*photos, timeless) == pytest.approx(scores(logits, 0 * time, location, ages))
+
+
+@given(photos, st.integers(1, 4))
+def test_each_group_sends_its_best(photos, count):
+    logits, fit = photos[:2]
+    chosen = best_of_each_fit(logits, fit, count)
+    for level in set(fit):
+        expected = sorted(logits[fit == level])[-count:]
+        assert sorted(logits[chosen][fit[chosen] == level]) == expected
