@@ -15,27 +15,32 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 	$(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
 	$(if $(VULKAN_FOUND),,vulkan) $(if $(shell command -v cmake),,native))
 
-.PHONY: demo test lab book bench lint env lock
+.PHONY: demo test test-notebooks test-release lab book bench lint env lock
 
 demo: env
 	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
 		-p every_scheme false -p classifier "" -p sample_size 16 \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
+TESTS := test test-notebooks test-release
+test: MARKED = not (notebook or pretrained or slow or release)
+test-notebooks: MARKED = (notebook or pretrained or slow) and not release
+test-release: MARKED = release
+
 # Each core has a worker, so further threads would only spin and wait for each other.
-test: export OMP_NUM_THREADS = 1
-test: export OMP_WAIT_POLICY = passive
+$(TESTS): export OMP_NUM_THREADS = 1
+$(TESTS): export OMP_WAIT_POLICY = passive
 # The tests start Python a thousand times. None should compile its imports or look for plugins.
-test: export PYTHONDONTWRITEBYTECODE =
-test: export PYDANTIC_DISABLE_PLUGINS = __all__
+$(TESTS): export PYTHONDONTWRITEBYTECODE =
+$(TESTS): export PYDANTIC_DISABLE_PLUGINS = __all__
 # Large pages, because models fill and free gigabytes.
-test: export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
-test: env
+$(TESTS): export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
+$(TESTS): env
 ifneq ($(LEFT_OUT),)
 	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."
 endif
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal \
-		$(if $(LEFT_OUT),-m "not ($(subst $() , or ,$(LEFT_OUT)))")
+		-m "$(MARKED)$(foreach marker,$(LEFT_OUT), and not $(marker))"
 
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --LabApp.app_settings_dir="$(CURDIR)/tools/lab" \

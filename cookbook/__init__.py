@@ -8,36 +8,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cookbook.bench.benchmark import benchmark
-    from cookbook.bundle.bundle import Bundle
-    from cookbook.core.errors import CheckError, InputError
-    from cookbook.library import Library
-    from cookbook.resolve import diff, load
-    from cookbook.toolchain.build import build
-    from cookbook.toolchain.evaluation.audit import audit
-    from cookbook.toolchain.evaluation.compare import compare
-    from cookbook.toolchain.evaluation.drift import drift
-    from cookbook.toolchain.evaluation.recall import evaluate
-    from cookbook.toolchain.export import export
-    from cookbook.toolchain.quantization.quantize import quantize
+    from cookbook.bench.benchmark import benchmark as benchmark
+    from cookbook.bundle.bundle import Bundle as Bundle
+    from cookbook.core.errors import CheckError as CheckError
+    from cookbook.core.errors import InputError as InputError
+    from cookbook.library import Library as Library
+    from cookbook.resolve import diff as diff
+    from cookbook.resolve import load as load
+    from cookbook.toolchain.build import build as build
+    from cookbook.toolchain.evaluation.audit import audit as audit
+    from cookbook.toolchain.evaluation.compare import compare as compare
+    from cookbook.toolchain.evaluation.drift import drift as drift
+    from cookbook.toolchain.evaluation.recall import evaluate as evaluate
+    from cookbook.toolchain.export import export as export
+    from cookbook.toolchain.quantization.quantize import quantize as quantize
 
-__all__ = [
-    "Bundle",
-    "CheckError",
-    "InputError",
-    "Library",
-    "__version__",
-    "audit",
-    "benchmark",
-    "build",
-    "compare",
-    "diff",
-    "drift",
-    "evaluate",
-    "export",
-    "load",
-    "quantize",
-]
 __version__ = "0.1.0"
 
 _MODULES = {
@@ -62,6 +47,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for a lazy one
+    __all__ = [*_MODULES, "__version__"]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

@@ -19,9 +19,9 @@ from cookbook.core.errors import (
     reporting_os_errors,
 )
 from cookbook.core.files import PathLike, atomic_file, to_path
-from cookbook.core.progress import announce, warn
+from cookbook.core.progress import announce
 from cookbook.core.text import fold
-from cookbook.photos.library.folder import reading_library, writing_library
+from cookbook.photos.library.folder import has_bundle, reading_library, writing_library
 
 if TYPE_CHECKING:
     from cookbook.photos.library.recording import IndexCounts
@@ -91,7 +91,6 @@ class Library:
         Example:
             library.index("~/Pictures").embedded
         """
-        from cookbook.photos.library.folder import has_bundle
         from cookbook.photos.library.indexing import check_folders, index_folders, with_backend
         from cookbook.resolve import load
 
@@ -101,9 +100,7 @@ class Library:
         paths = [to_path(path) for given in folders for path in _several(given)]
         is_change = (bundle or backend or structure) and has_bundle(self.folder)
         if not paths and (exclude or include or not is_change):
-            raise InputError(
-                "No folder of photos was named.", "Name one, as in: cookbook index ~/Pictures"
-            )
+            raise InputError("Nothing to index.", "Name a folder, as in: cookbook index ~/Pictures")
         check_folders(paths, self.folder)
         reference = bundle or (None if has_bundle(self.folder) else DEFAULT_SNAPSHOT)
         chosen = load(reference) if reference else None
@@ -121,7 +118,6 @@ class Library:
                 exclude=_several(exclude),
                 include=_several(include),
                 structure=structure,
-                warn=warn,
             )
 
     @reporting_os_errors()
@@ -154,9 +150,7 @@ class Library:
             library.search("a dog on the beach last summer", k=10).hits[0].path
         """
         if text and like:
-            raise InputError(
-                "Both a sentence and a photo were given.", "Search by one, not both at once."
-            )
+            raise InputError("A sentence and a photo were given.", "Search by one, not both.")
         if not (like or (isinstance(text, str) and text.strip())):
             raise InputError("The query is empty.", 'Try: cookbook search "a dog in snow"')
         check_at_least(1, k=k)
@@ -170,7 +164,7 @@ class Library:
         if page:
             from cookbook.photos.search.result import answer_page
 
-            content = answer_page(result.title, result).encode()
+            content = answer_page(result).encode()
             if page.is_symlink() or (page.exists() and not page.is_file()):  # such as /dev/stdout
                 page.write_bytes(content)
             else:
@@ -218,13 +212,11 @@ class Library:
         from cookbook.photos.library.versions import prune_missing, prune_old_versions
 
         if not old_versions and not missing:
-            raise InputError(
-                "Say what to remove: --missing or --old-versions.", "Add --dry-run to see it first."
-            )
+            raise InputError("Nothing to remove was named.", "Give --missing or --old-versions.")
         with (reading_library if dry_run else writing_library)(self.folder) as library:
-            pruned = prune_old_versions(library, dry_run=dry_run) if old_versions else None
-            forgotten = prune_missing(library, dry_run=dry_run) if missing else None
-        return PruneReport(pruned, forgotten, dry_run)
+            removed = prune_old_versions(library, dry_run=dry_run) if old_versions else {}
+            removed |= prune_missing(library, dry_run=dry_run) if missing else {}
+        return PruneReport(removed, dry_run)
 
     @reporting_os_errors()
     def remember(
@@ -250,9 +242,7 @@ class Library:
         with (writing_library if changing else reading_library)(self.folder) as library:
             if changing:
                 if name is None or bool(day) == forget:
-                    raise InputError(
-                        "Give a name with its day, as in 'birthday 06-07', or with --forget."
-                    )
+                    raise InputError("Give a name with its day, as 'birthday 06-07', or --forget.")
                 saved = personal_days(library.store) if forget else None
                 put_personal_day(library.store, _day_name(name, saved), parsed)
             days = personal_days(library.store)
@@ -268,7 +258,7 @@ class Library:
         personal = {} if birthday is None else {"birthday": _month_day(birthday)}
         if self._searcher is None:
             # Never prepacked: those kernels round differently, and every way in must answer alike.
-            self._searcher = Searcher(self.folder, warn, exact=exact, prepack_weights=False)
+            self._searcher = Searcher(self.folder, exact=exact, prepack_weights=False)
         else:
             self._searcher.refresh(exact=exact)
         self._searcher.fixed_today, self._searcher.personal = day, personal
@@ -290,7 +280,7 @@ def _iso_date(given: date | str) -> date:
         day = date.fromisoformat(given.isoformat()[:10] if isinstance(given, date) else str(given))
         if 1900 <= day.year <= 2200:
             return day
-    raise InputError(f"'{given}' is no date from 1900 to 2200.", "Write it as 2025-06-07.")
+    raise InputError(f"'{given}' is not a date from 1900 to 2200.", "Write it as 2025-06-07.")
 
 
 def _month_day(given: str) -> tuple[int, int]:
@@ -298,9 +288,7 @@ def _month_day(given: str) -> tuple[int, int]:
         with suppress(ValueError):
             day = date(2000, int(match[1]), int(match[2]))  # a leap year
             return day.month, day.day
-    raise InputError(
-        f"'{given}' is no day of the year.", "Write the month and then the day, as 06-07."
-    )
+    raise InputError(f"'{given}' is not a day of the year.", "Write it as MM-DD, such as 06-07.")
 
 
 def _day_name(given: str, saved: Collection[str] | None) -> str:
@@ -310,10 +298,8 @@ def _day_name(given: str, saved: Collection[str] | None) -> str:
     if not any(map(str.isalpha, name)) or len(name) > _LONGEST_NAME or not name.isprintable():
         raise InputError(f"A date's name needs 1 to {_LONGEST_NAME} letters, as 'birthday' has.")
     if saved is not None and name not in saved:
-        raise InputError(
-            f"No date is saved as '{name}'.",
-            f"{did_you_mean(name, saved)} 'cookbook remember' lists them.",
-        )
+        fix = f"{did_you_mean(name, saved)} 'cookbook remember' lists them."
+        raise InputError(f"No date is saved as '{name}'.", fix)
     return name
 
 

@@ -124,8 +124,7 @@ def _build_in_subprocess(snapshot: Snapshot, folder: Path) -> None:
         if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
             raise InputError(
                 f"The bundle '{snapshot.name}' could not be built here.",
-                "Fix the error above, or run 'cookbook build' on another machine and name its "
-                "folder.",
+                "Fix the error above, or run 'cookbook build' elsewhere and name its folder.",
             )
 
 

@@ -11,14 +11,13 @@ from cookbook.backends.agreement import measure_agreement
 from cookbook.bundle.bundle import Bundle
 from cookbook.lab.native import build_classifier
 from cookbook.toolchain.demo import demo_captions
-from cookbook.toolchain.models.exportable import LoadOptions, prepare
 from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.toolchain.networks import cached_export
 from cookbook.toolchain.targets import Target
 
 from helpers import NETWORKS, flip_byte, picture, run
 
-pytestmark = pytest.mark.native
+pytestmark = [pytest.mark.native, pytest.mark.release]
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +70,9 @@ def test_squashing_with_each_filter(cli, program, pictures, tmp_path, filter_nam
     assert_agrees(program, Bundle.open(tmp_path / "b"), pictures)
 
 
-def test_an_odd_margin_is_halved_as_the_recipe_says(program, pictures, tmp_path):
+def test_an_odd_margin_is_halved_as_the_preprocessing_says(program, pictures, tmp_path):
     Image.open(pictures[0]).resize((259, 256)).save(odd := tmp_path / "odd.bmp")  # 17.5 a side
-    loading = LoadOptions(random_weights=True, picture={"resize": "crop-floor"})
-    network = prepare("torchvision:mobilenet_v3_small", loading, tmp_path / "log")
+    network = resolve_model("torchvision:mobilenet_v3_small (random)").network(resize="crop-floor")
     part = (bundle := cached_export(network, Target("ncnn"))).part()
     expected = part.graph.open(1).run(part.photo_inputs([odd])[0])["output"][0]
     ini = shutil.copytree(bundle.folder, tmp_path / "bundle") / "ncnn_config.ini"

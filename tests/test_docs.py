@@ -15,11 +15,7 @@ from cookbook.inputs.video import write_video
 from helpers import ROOT, picture, run, write_photos
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-_NEED = {
-    "ncnn": [pytest.mark.vulkan],
-    "README": [pytest.mark.siglip],
-    "notebooks": [pytest.mark.siglip],
-}
+_NEED = {"ncnn": [pytest.mark.vulkan]}
 _FIND_DIFFERENCES = ("diff", "drift", "verify", "monitor")  # for them, 1 is an answer
 
 
@@ -129,6 +125,7 @@ _RUN = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", _RUN)
 def test_a_pages_commands_run(name, cli, reader, capsys):
     if name in _HAS:

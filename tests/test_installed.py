@@ -10,6 +10,7 @@ import pytest
 
 from helpers import ROOT, run
 
+pytestmark = pytest.mark.slow
 PIP = [sys.executable, "-m", "pip"]
 AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
 
@@ -83,7 +84,7 @@ def test_a_plain_install_has_no_host_package(device, module, tmp_path):
     assert "ModuleNotFoundError" in child.stderr
 
 
-@pytest.mark.siglip
+@pytest.mark.pretrained
 def test_the_device_half_needs_no_torch_and_opens_no_socket(
     device, no_sockets, default_bundle, photos, library, tmp_path
 ):
@@ -147,7 +148,7 @@ def test_a_verb_names_the_extra_that_it_needs(device, photos, tmp_path, words, e
     assert f"'.[{extra}]'" in child.stderr and "Traceback" not in child.stderr
 
 
-@pytest.mark.siglip
+@pytest.mark.release
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_notebooks_and_snapshots_ship(source, wheel, repository, photos, tmp_path):
     requirement = wheel if source == "wheel" else f"git+{repository.as_uri()}"
@@ -175,6 +176,7 @@ def old_board(wheel, tmp_path_factory):
     )
 
 
+@pytest.mark.release
 def test_a_board_with_only_tflite_runtime(
     cli, old_board, exported, tiny_snapshot, photos, tmp_path
 ):
@@ -200,6 +202,7 @@ def test_a_runtime_that_is_not_installed_names_its_extra(device, exported, to):
     assert f"'.[{to}]'" in child.stderr
 
 
+@pytest.mark.release
 def test_the_wheel_has_the_operator_and_its_sources(micro_wheel, wheel, tmp_path):
     scripts = install(tmp_path / "env", f"{wheel}[micro]", "--constraint", ROOT / "constraints.txt")
     code = (

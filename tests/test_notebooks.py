@@ -17,7 +17,7 @@ each_notebook = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.siglip
+@pytest.mark.notebook
 @each_notebook
 def test_it_runs_and_records_what_is_committed(cli, notebook, tmp_path, request):
     if "tflm" in notebook.name:
@@ -70,6 +70,7 @@ def test_they_run_on_a_users_model_and_folder(cli, tiny_snapshot, other_bundle, 
     assert "&lt;script&gt;" in html and "<script>" not in html
 
 
+@pytest.mark.notebook
 def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
     options = ["--small", "--out", tmp_path, "-p", "model", f"{NETWORKS}:two_sensors"]
     cli("run", "01", "04", *options)
@@ -80,8 +81,17 @@ def test_they_run_on_a_network_that_takes_no_picture(cli, tmp_path):
     assert (quantized.space_id, quantized.graph.precision) == (exported.space_id, "int8")
 
 
-# Last, as it can use every core once the other workers are done.
-@pytest.mark.siglip
+@pytest.mark.release
+@pytest.mark.native
+def test_the_ncnn_chapter_builds_and_checks_its_cpp(cli, tmp_path):
+    cli("run", "03", "--small", "--check", "--out", tmp_path, "-p", "cpp", "true")
+    assert (
+        "C++ against torch, from the file to the logits: cosine"
+        in (tmp_path / "03_ncnn.ipynb").read_text()
+    )
+
+
+@pytest.mark.release
 def test_reranking_holds_on_the_captioned_photos(cli, test_data, tmp_path):
     captions = test_data / "photos-captioned" / "captions.csv"
     cli("run", "06", "--out", tmp_path, "-p", "captions", captions, "-p", "captions_per_photo", 1)

@@ -21,6 +21,7 @@ _STEERS = Cost("it only steers a scan, and the plan is replayed", NO_EFFECT)
 _OTHER_SCALES = Cost("its activations are rounded with other scales")
 _OTHER_LAYERS = Cost("other layers are rounded")
 
+Rewrites = tuple[Rewrite, ...] | None
 Ranges = tuple[tuple[str, float, float], ...]
 WeightScales = Literal["per_tensor", "paired"]
 RuntimeName = Annotated[str, WithJsonSchema({"enum": list(RUNTIMES), "type": "string"})]
@@ -33,9 +34,7 @@ class Quantization(Section):
 
     weight_bits: Annotated[Literal[4, 7, 8], Cost("its weights are rounded to other levels")]
     # Null is one for each output channel. So is "paired", by its largest sum of two neighbours.
-    weight_scales: Annotated[
-        WeightScales | None, Cost("its weights are rounded with other scales")
-    ] = None
+    weight_scales: Annotated[WeightScales | None, Cost("its weights get other scales")] = None
     activations: Annotated[Activations, _OTHER_SCALES]
     symmetric: Annotated[Flag, Cost("its activations are rounded on another grid")] = None
     convolutions: Annotated[Flag, _OTHER_LAYERS] = None  # ONNX's Conv and Gemm are layers too
@@ -76,9 +75,7 @@ class RuntimeConfig(Section):
     opset: Annotated[int | None, Field(ge=9), Cost("the graph is made of other operators")]
     precision: Annotated[Precision, Cost("the tower rounds differently")]
     quantization: Quantization | None = None
-    rewrites: Annotated[
-        tuple[Rewrite, ...] | None, Cost("some operators are computed another way")
-    ] = None
+    rewrites: Annotated[Rewrites, Cost("some operators are computed another way")] = None
     dynamic: Annotated[Flag, Cost("the runtime may choose other kernels")] = None
     # The tokens that each block of an image tower removes, by merging them into others.
     merges: Annotated[Merges | None, Cost("other tokens are merged")] = None
@@ -142,7 +139,7 @@ class RuntimeConfig(Section):
 
     @field_validator("rewrites")
     @classmethod
-    def _as_a_set(cls, names: tuple[Rewrite, ...] | None) -> tuple[Rewrite, ...] | None:
+    def _as_a_set(cls, names: Rewrites) -> Rewrites:
         return tuple(sorted(set(names or ()))) or None
 
     @property

@@ -1,6 +1,6 @@
 """A graph on disk, and the contract of every runtime: named arrays in, named arrays out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cookbook.backends import RUNTIMES, Runtime
 from cookbook.backends.config import RuntimeConfig
 from cookbook.core.errors import InputError
+from cookbook.core.files import contents_digest
 from cookbook.core.timing import own_peak_mb, time_in_turns
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -39,7 +40,7 @@ class Runner(Protocol):
 
 
 def checked_inputs(specs: Mapping[str, TensorSpec], arrays: Arrays) -> dict[str, NDArray[Any]]:
-    """Contiguous arrays of exactly the expected names, shapes and types, or an error."""
+    """Return the arrays made contiguous. Other names, shapes or types are refused."""
     if set(arrays) != set(specs):
         raise InputError(f"The model takes the inputs {sorted(specs)}, not {sorted(arrays)}.")
     checked = {}
@@ -48,15 +49,13 @@ def checked_inputs(specs: Mapping[str, TensorSpec], arrays: Arrays) -> dict[str,
         if array.shape != spec.shape and not _fits(array.shape, spec.shape):
             raise InputError(f"'{name}' must have the shape {spec.shape}, not {array.shape}.")
         if array.dtype != spec.dtype:
-            raise InputError(
-                f"'{name}' must be {spec.dtype}, not {array.dtype}.", "Convert it first."
-            )
+            raise InputError(f"'{name}' must be {spec.dtype}, not {array.dtype}.", "Convert it.")
         checked[name] = array if array.flags.c_contiguous else np.ascontiguousarray(array)
     return checked
 
 
 def as_int32(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """For runtimes without 64-bit integers or booleans. A value that would wrap is refused."""
+    """Narrow for a runtime without int64 or bool. A value that would wrap is refused."""
     if array.dtype.kind == "f":
         return array
     narrow = array.astype(np.int32)
@@ -66,17 +65,15 @@ def as_int32(name: str, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def shaped_output(name: str, spec: TensorSpec, array: NDArray[Any]) -> NDArray[Any]:
-    """A copy in the shape and type that torch gave. Runtimes drop or add axes of size 1."""
+    """Copy into the shape and type that torch gave. Runtimes drop or add axes of size 1."""
     if [size for size in array.shape if size != 1] != [size for size in spec.shape if size != 1]:
         raise InputError(f"The output '{name}' has the shape {array.shape}, not {spec.shape}.")
     return np.array(array, spec.dtype, order="C").reshape(spec.shape)  # type: ignore[arg-type]
 
 
 def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
-    sizes = zip(shape, wanted, strict=False)
-    return len(shape) == len(wanted) and all(
-        size > 0 and want in (None, size) for size, want in sizes
-    )
+    fit = (size > 0 and want in (None, size) for size, want in zip(shape, wanted, strict=False))
+    return len(shape) == len(wanted) and all(fit)
 
 
 def run_single(runner: Runner, array: NDArray[Any]) -> NDArray[Any]:
@@ -154,3 +151,7 @@ def footprint(graph: Graph, sample: Arrays) -> tuple[float, float]:
     """Return the better of two runs on one thread in ms, and this process's peak in MB."""
     times = time_in_turns({"run": graph.open(1).run}, [sample], rounds=2)
     return min(times["run"]), own_peak_mb()
+
+
+def samples_digest(samples: Iterable[Arrays]) -> str:
+    return contents_digest(array.tobytes() for sample in samples for array in sample.values())

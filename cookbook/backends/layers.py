@@ -82,15 +82,12 @@ class Drifting:
     def __str__(self) -> str:
         how = "turns NaN or infinite" if not self.is_finite else "is the first to drift"
         by = f", by {self.error:.2g} from {self.partner}" if self.error else ""
-        return f"{self.name} ({self.operator}) {how}{by}" + (
-            f", after {self.after}" if self.after else ""
-        )
+        after = f", after {self.after}" if self.after else ""
+        return f"{self.name} ({self.operator}) {how}{by}{after}"
 
 
-def first_drifting(
-    reference: list[Layer], layers: list[Layer], tolerance: float
-) -> Drifting | None:
-    """`tolerance` is on the length of a difference, as a share of the reference's length."""
+def first_drifting(reference: list[Layer], layers: list[Layer], limit: float) -> Drifting | None:
+    """Return the first layer whose relative L2 error to the reference is over `limit`."""
     by_size = defaultdict(list)
     for at, layer in enumerate(reference):
         if _is_measurable(layer):
@@ -100,8 +97,8 @@ def first_drifting(
     for at, layer in enumerate(layers):
         length = _length(layer.values) if _is_measurable(layer) else np.nan
         for other in by_size[layer.values.size]:
-            near = abs(length - lengths[other]) <= tolerance * lengths[other]
-            if near and _error(reference[other].values, layer.values) <= tolerance:
+            near = abs(length - lengths[other]) <= limit * lengths[other]
+            if near and _error(reference[other].values, layer.values) <= limit:
                 paired.add(at)
                 theirs_paired.add(other)
 
@@ -120,7 +117,7 @@ def _drifting(layer: Layer, layers: list[Layer]) -> Drifting:
 
 
 def _blame(layer: Layer, layers: list[Layer], rivals: list[Layer]) -> Drifting | None:
-    """None for a layer that has nothing of its size among the reference's unpaired ones."""
+    """Describe the drift, or return None if no unpaired reference layer has this size."""
     found = _drifting(layer, layers)
     if np.isnan(layer.values).any() or np.isposinf(layer.values).any():
         return replace(found, is_finite=False)
@@ -136,15 +133,12 @@ def _unpaired_to_the_end(layers: list[Layer], paired: set[int]) -> list[int]:
     for at in reversed(range(len(layers))):
         if at in cleared:
             cleared.update(layers[at].sources)
-    return [
-        at
-        for at, layer in enumerate(layers)
-        if at not in cleared and layer.values.dtype.kind == "f"
-    ]
+    floats = (at for at, layer in enumerate(layers) if layer.values.dtype.kind == "f")
+    return [at for at in floats if at not in cleared]
 
 
 def _is_measurable(layer: Layer) -> bool:
-    """A tensor of one repeated value, such as a dead layer's zeros, would pair with any other."""
+    """Rule out a constant tensor, such as a dead layer's zeros, which would pair with any other."""
     values = layer.values
     if values.dtype.kind != "f" or not values.size or not np.isfinite(values).all():
         return False
@@ -156,7 +150,7 @@ def _length(values: NDArray[Any]) -> float:
 
 
 def _error(reference: NDArray[Any], values: NDArray[Any]) -> float:
-    """The least over the layouts that the values could have: NCHW and NHWC, for one."""
+    """Return the least relative error over all possible layouts, such as NCHW and NHWC."""
     reference, values = reference.squeeze(), values.squeeze()
     layouts = [values.reshape(reference.shape)]
     if 1 < values.ndim <= 5:

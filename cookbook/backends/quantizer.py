@@ -107,7 +107,7 @@ def round_channels(
 
 
 def _paired_scales(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Finer than 7 bits, and as safe from overflow, for a linear layer.
+    """Return a linear layer's scales: finer than those of 7 bits, and as safe from overflow.
 
     x86 adds the products of weights 0 and 1, 2 and 3, and so on, in 16 bits. So it is such a pair
     that must fit into 8 bits, and a row's largest weight seldom has a large neighbour.
@@ -151,10 +151,8 @@ def int8_regions(operators: Sequence[Operator], layers: Collection[str]) -> set[
     in_int8: set[Hashable] = set()
     fed = []
     for operator in operators:
-        passes_through = (
-            operator.is_passthrough and operator.reads and in_int8.issuperset(operator.reads)
-        )
-        if operator.name in layers or passes_through:
+        reads_int8 = operator.reads and in_int8.issuperset(operator.reads)
+        if operator.name in layers or (operator.is_passthrough and reads_int8):
             in_int8.update(operator.writes)
             fed.append(operator)
     wanted: set[Hashable] = set()

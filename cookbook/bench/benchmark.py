@@ -1,27 +1,25 @@
-"""`benchmark`: each benchmark by its name. One imports its peers only when it runs."""
+"""`benchmark`. Each named one is a module beside this file, with a `run` and its own peers."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
-from cookbook.bench.harness import Row, describe_machine
+from cookbook.bench.harness import Request, Row, describe_machine
 from cookbook.bench.runtimes import bench_parts, gather, recommend, thread_sweep
-from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT
 from cookbook.core.display import Blocks, Report, Table
 from cookbook.core.errors import InputError, check_at_least, needs_extra, reporting_os_errors
 from cookbook.core.files import PathLike, to_path
-from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.core.processes import usable_cores
+from cookbook.inputs.captions import read_captions
 from cookbook.inputs.folders import require_photos
-from cookbook.resolve import BundleRef, load
-from cookbook.toolchain.demo import demo_captions
+from cookbook.resolve import BundleRef
 
 _USUAL = ("index", "tower", "query", "search", "runtimes", "hardswish")
 NAMES = (*_USUAL, "recall", "library", "gallery", "distances")  # these take long, or gigabytes
+_EXTRAS = {"hardswish": "micro", "distances": "bench,convert"}
 _COLUMNS = ("runtime", "threads", "cosine_min", "size_mb", "load_ms", "p50_ms", "p95_ms", "peak_mb")
 
 
@@ -51,19 +49,13 @@ class Benchmarks(Report):
 
     def blocks(self) -> Blocks:
         yield self.machine
-        for case, group in groupby(
-            (r for r in self.rows if "runtime" not in r), lambda r: r["case"]
-        ):
+        beside_peers = (row for row in self.rows if "runtime" not in row)
+        for case, group in groupby(beside_peers, lambda row: row["case"]):
             rows = list(group)  # what is the same for every peer is said once, above the table
-            ours = [key for key in rows[0] if key.startswith("ours_")]
-            theirs = [key for key in rows[0] if key not in ("case", *ours)]
-            yield from ("", case)
-            yield "ours: " + ", ".join(
-                f"{key.removeprefix('ours_')} {rows[0][key]}" for key in ours
-            )
-            yield Table(
-                [["-" if row[k] is None else row[k] for k in theirs] for row in rows], theirs
-            )
+            ours = {k[5:]: value for k, value in rows[0].items() if k.startswith("ours_")}
+            keys = [key for key in rows[0] if key != "case" and not key.startswith("ours_")]
+            yield from ("", case, "ours: " + ", ".join(f"{k} {v}" for k, v in ours.items()))
+            yield Table([["-" if row[k] is None else row[k] for k in keys] for row in rows], keys)
         for choice in self.recommended or ():
             own = [row for row in self.rows if row.get("model") == choice["model"]]
             cells = [
@@ -73,9 +65,8 @@ class Benchmarks(Report):
             for wrong in dict.fromkeys(row["runtime"] for row in own if not row["parity_ok"]):
                 yield f"{wrong} does not reproduce its probes on this machine."
             verdict = "Recommended" if choice["fits"] else "Nothing fits. The nearest"
-            yield verdict + ": {runtime}, threads {threads}, p95 {p95_ms} ms, {peak_mb} MB.".format(
-                **choice
-            )
+            line = "{runtime}, threads {threads}, p95 {p95_ms} ms, {peak_mb} MB.".format(**choice)
+            yield f"{verdict}: {line}"
         for failure in self.failed or ():
             yield "{model} on {runtime}: {reason}".format(**failure)
 
@@ -125,11 +116,10 @@ def benchmark(
         raise InputError("Models and budgets belong to: cookbook bench runtimes MODEL")
     if photos:
         require_photos(to_path(photos))
+    folder = to_path(photos) if photos else None
     captioned = read_captions(to_path(captions)) if captions else None
-    request = Request(
-        bundle, to_path(photos) if photos else None, captioned, skip or 0, threads, small
-    )
-    rows = run_benchmarks([name for name in names if name != "runtimes"], request)
+    request = Request(small, bundle, folder, captioned, skip or 0, threads or usable_cores())
+    rows = [row for name in names if name != "runtimes" for row in _run(name, request)]
     if "runtimes" not in names:
         return Benchmarks(describe_machine(), rows)
     parts, failures = gather(models, random_weights=random_weights)
@@ -137,91 +127,8 @@ def benchmark(
     return Benchmarks(describe_machine(), rows + timed, recommend(timed, max_mb, max_ms), failures)
 
 
-@dataclass(frozen=True)
-class Request:
-    reference: BundleRef
-    photos: Path | None
-    captioned: CaptionedPhotos | None
-    skip: int
-    threads: int | None
-    small: bool
-
-    @cached_property
-    def bundle(self) -> Bundle:
-        return load(self.reference)
-
-
-def run_benchmarks(names: Iterable[str], request: Request) -> list[Row]:
-    rows = []
-    for name in names:
-        bench, extra = _BENCHMARKS[name]
-        with needs_extra(extra, f"The benchmark '{name}'"):
-            rows += bench(request)
-    return rows
-
-
-def _index(request: Request) -> list[Row]:
-    from cookbook.bench.index import bench_index
-
-    return bench_index(request.bundle, request.photos, request.threads, small=request.small)
-
-
-def _tower(request: Request) -> list[Row]:
-    from cookbook.bench.tower import bench_tower
-
-    return bench_tower(request.bundle, request.threads, small=request.small)
-
-
-def _query(request: Request) -> list[Row]:
-    from cookbook.bench.query import bench_query
-
-    return bench_query(request.bundle, small=request.small)
-
-
-def _search(request: Request) -> list[Row]:
-    from cookbook.bench.search import bench_search
-
-    return bench_search(request.bundle, small=request.small)
-
-
-def _recall(request: Request) -> list[Row]:
-    from cookbook.bench.recall import bench_recall
-
-    return bench_recall(request.bundle, request.captioned, request.skip, small=request.small)
-
-
-def _library(request: Request) -> list[Row]:
-    from cookbook.bench.library import bench_library
-
-    return bench_library(request.bundle, request.threads, small=request.small)
-
-
-def _gallery(request: Request) -> list[Row]:
-    from cookbook.bench.gallery import bench_gallery
-
-    return bench_gallery(request.bundle, request.captioned or demo_captions(), small=request.small)
-
-
-def _hardswish(request: Request) -> list[Row]:
-    from cookbook.bench.hardswish import bench_hardswish
-
-    return bench_hardswish(small=request.small)
-
-
-def _distances(request: Request) -> list[Row]:
-    from cookbook.bench.distances import bench_kernel, bench_routes
-
-    return bench_kernel(small=request.small) + bench_routes(small=request.small)
-
-
-_BENCHMARKS: dict[str, tuple[Callable[[Request], list[Row]], str]] = {
-    "index": (_index, "bench"),
-    "tower": (_tower, "bench"),
-    "query": (_query, "bench"),
-    "search": (_search, "bench"),
-    "recall": (_recall, "bench"),
-    "library": (_library, "bench"),
-    "gallery": (_gallery, "bench"),
-    "hardswish": (_hardswish, "micro"),
-    "distances": (_distances, "bench,convert"),
-}
+def _run(name: str, request: Request) -> list[Row]:
+    with needs_extra(_EXTRAS.get(name, "bench"), f"The benchmark '{name}'"):
+        if name in ("index", "query"):
+            import_module("psutil")  # its absence must not show only after minutes of timing
+        return list(import_module(f"{__package__}.{name}").run(request))

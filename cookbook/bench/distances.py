@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from cookbook.bench.harness import Row, compare
+from cookbook.bench.harness import Request, Row, compare
 from cookbook.core.timing import time_in_turns
 from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.vectors.distances import Metric, distances
@@ -22,8 +22,12 @@ _MODEL = "features:timm/resnet18.a1_in1k"
 Work = dict[str, Callable[[Any], object]]
 
 
+def run(request: Request) -> list[Row]:
+    return bench_kernel(small=request.small) + bench_routes(small=request.small)
+
+
 def bench_kernel(*, small: bool) -> list[Row]:
-    """Made-up vectors, one thread. Each peer has the gallery in the form that suits it best."""
+    """Time made-up vectors on one thread. Each peer has the gallery in its best form."""
     random, rows = np.random.default_rng(0), []
     gallery = random.standard_normal((200 if small else 10_000, _DIM), np.float32)
     queries = list(random.standard_normal((8, 1, _DIM), np.float32))
@@ -47,7 +51,7 @@ def bench_kernel(*, small: bool) -> list[Row]:
 
 
 def bench_routes(*, small: bool) -> list[Row]:
-    """From a tensor to its cosine distances, network included. Ours is MNN and then the kernel."""
+    """Time pixels to cosine distances, network included. Ours is MNN and then the kernel."""
     from cookbook.bundle.encoders import FeatureExtractor
     from cookbook.lab.exports import exporter
     from cookbook.toolchain.targets import Target

@@ -1,7 +1,6 @@
 """The approximate index against our exact scan, from the files that a library would map."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -9,13 +8,12 @@ import numpy as np
 
 from cookbook.bench import gallery_steps
 from cookbook.bench.gallery_steps import GALLERY, INDEX, QUERIES, open_in
-from cookbook.bench.harness import Row, Watched, compare, watch_command
-from cookbook.bundle.bundle import Bundle
+from cookbook.bench.harness import Request, Row, Timed, compare, python, watch_command
 from cookbook.core.progress import announce
 from cookbook.core.statistics import share_found
 from cookbook.core.timing import time_in_turns
-from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.lab.datasets import mix_gallery, real_vectors
+from cookbook.toolchain.demo import demo_captions
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Floats
 from cookbook.vectors.gallery_file import write_gallery
@@ -25,7 +23,8 @@ _TOP = 10
 _TIMED_QUERIES = 40
 
 
-def bench_gallery(bundle: Bundle, captioned: CaptionedPhotos, *, small: bool) -> list[Row]:
+def run(request: Request) -> list[Row]:
+    bundle, captioned, small = request.bundle, request.captioned or demo_captions(), request.small
     sizes = (6_000,) if small else (10_000, 30_000, 100_000, 500_000, 1_000_000)
     photos, queries = real_vectors(bundle, captioned, *((8, 4) if small else (1_000, 200)))
     announce(f"Mixing {sizes[-1]:,} vectors from {len(photos):,} real ones")
@@ -50,8 +49,8 @@ def _write(folder: Path, vectors: Floats, queries: Floats) -> None:
 
 
 def _bench_folder(folder: Path, case: str, queries: Floats, rounds: int) -> list[Row]:
-    def step(*words: object) -> Watched:
-        return watch_command([sys.executable, "-P", "-m", gallery_steps.__name__, folder, *words])
+    def step(*words: object) -> Timed:
+        return watch_command(python("-m", gallery_steps.__name__, folder, *words))
 
     def first_search(structure: str, *, cold: bool) -> float:
         for name in (GALLERY, INDEX) if cold else ():
@@ -61,16 +60,14 @@ def _bench_folder(folder: Path, case: str, queries: Floats, rounds: int) -> list
         return float(step(structure, 1).stdout)
 
     build = step("build")
-    rows = [
-        _steady(folder, case, queries, rounds)
-        | {
-            "ours_private_mb": step("approximate", len(queries)).private_mb,
-            "ours_file_mb": round((folder / INDEX).stat().st_size / 1e6, 1),
-            "ours_build_s": round(build.seconds, 1),
-            "ours_build_private_mb": build.private_mb,
-        }
-    ]
-    for cold in (False, True)[: 1 + hasattr(os, "posix_fadvise")]:
+    costs = {
+        "ours_private_mb": step("approximate", len(queries)).private_mb,
+        "ours_file_mb": round((folder / INDEX).stat().st_size / 1e6, 1),
+        "ours_build_s": round(build.seconds, 1),
+        "ours_build_private_mb": build.private_mb,
+    }
+    rows = [_steady(folder, case, queries, rounds) | costs]
+    for cold in (False, True) if hasattr(os, "posix_fadvise") else (False,):
         turns = [[first_search(name, cold=cold) for name in _STRUCTURES] for _ in range(rounds)]
         said = f"{case}, opening and one search, from {'disk' if cold else 'the page cache'}"
         rows.append(compare(said, "our exact scan", *map(list, zip(*turns, strict=True))))

@@ -1,6 +1,5 @@
 """Our HardSwish beside the builtins of TFLite Micro and of LiteRT."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
@@ -8,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cookbook.bench.harness import Row, compare
-from cookbook.core.processes import quietly
+from cookbook.bench.harness import Request, Row, compare
+from cookbook.core.timing import milliseconds
+from cookbook.micro.interpreter import open_in_litert
 from cookbook.micro.model_file import BUILTIN
 from cookbook.micro.single_op import (
     Scales,
@@ -24,31 +24,23 @@ _ELEMENTS = 16 * 112 * 112  # MobileNetV3's first activation
 _SCALES = Scales(0.05, -10, 0.027, -114)
 
 
-def bench_hardswish(*, small: bool) -> list[Row]:
-    """Each call of `invoke` alone, with its input already set, on one thread."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+def run(request: Request) -> list[Row]:
+    """Time each call of `invoke` alone, with its input already set, on one thread."""
 
     check_layout()
     codes = np.random.default_rng(0).integers(-128, 128, _ELEMENTS, np.int8)
     contenders = {"ours": _micro(OPERATOR, codes), "TFLite Micro's builtin": _micro(BUILTIN, codes)}
     for name, resolver in (
-        ("LiteRT's builtin", OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES),
-        ("LiteRT with its default delegate", OpResolverType.AUTO),
+        ("LiteRT's builtin", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"),
+        ("LiteRT with its default delegate", "AUTO"),
     ):
-        with quietly():
-            lite = Interpreter(
-                model_content=single_op_model(BUILTIN, _ELEMENTS, _SCALES),
-                num_threads=1,
-                experimental_op_resolver_type=resolver,
-            )
-            lite.allocate_tensors()
-        contenders[name] = _timed(
-            partial(lite.set_tensor, 0, codes), lite.invoke, partial(lite.get_tensor, 1)
-        )
+        lite = open_in_litert(single_op_model(BUILTIN, _ELEMENTS, _SCALES), resolver)
+        feed, read = partial(lite.set_tensor, 0, codes), partial(lite.get_tensor, 1)
+        contenders[name] = _timed(feed, lite.invoke, read)
 
     times: dict[str, list[float]] = {name: [] for name in contenders}
     errors, exact = {}, exact_hard_swish(codes, _SCALES).astype(int)
-    for _ in range(2 if small else 9):
+    for _ in range(2 if request.small else 9):
         for name, call in contenders.items():
             runs = [call() for _ in range(30)]
             times[name].append(median(ms for ms, _ in runs))
@@ -72,9 +64,7 @@ def _timed(
 ) -> Callable[[], tuple[float, Any]]:
     def call() -> tuple[float, Any]:
         feed()
-        start = time.perf_counter()
-        invoke()
-        return (time.perf_counter() - start) * 1e3, read()
+        return milliseconds(invoke), read()
 
     return call
 

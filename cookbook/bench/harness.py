@@ -6,25 +6,49 @@ Time and memory are measured in separate runs: reading a large process's memory 
 import platform
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT
 from cookbook.core.errors import CheckError
 from cookbook.core.processes import usable_cores
+from cookbook.inputs.captions import CaptionedPhotos
+from cookbook.resolve import BundleRef, load
 
 _SAMPLE_SECONDS, _ROUGH_SECONDS = 0.01, 0.1
 Row = dict[str, Any]
 _FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "asimd", "asimddp", "i8mm")
 
 
+@dataclass(frozen=True)
+class Request:
+    """The keywords of `benchmark`, for a named benchmark's `run`."""
+
+    small: bool
+    reference: BundleRef = DEFAULT_SNAPSHOT
+    photos: Path | None = None
+    captioned: CaptionedPhotos | None = None
+    skip: int = 0
+    threads: int = 1
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return load(self.reference)
+
+
 class Timed(NamedTuple):
     stdout: str
     seconds: float
+    private_mb: float = 0  # the peak, from `watch_command`
 
 
 class PeakMemory(NamedTuple):
@@ -38,10 +62,9 @@ class PeakMemory(NamedTuple):
     rss: float
 
 
-class Watched(NamedTuple):
-    stdout: str
-    seconds: float
-    private_mb: float  # at its peak. Where the system cannot tell it apart, all that is resident
+def python(*words: object) -> list[str]:
+    """Return a command for this interpreter that imports nothing from the current folder."""
+    return [sys.executable, "-P", *map(str, words)]
 
 
 def time_command(command: Sequence[str]) -> Timed:
@@ -62,18 +85,18 @@ def peak_memory(command: Sequence[str], *, rough: bool = False) -> PeakMemory:
     return PeakMemory(*_peaks(command, sizes, 2, _ROUGH_SECONDS if rough else _SAMPLE_SECONDS)[1])
 
 
-def watch_command(command: Sequence[object]) -> Watched:
-    """Private memory is what it holds apart from mapped files, which the kernel can drop.
+def watch_command(command: Sequence[str]) -> Timed:
+    """Time a command, with its peak memory apart from mapped files, which the kernel can drop.
 
-    That takes two counters, which is too little to slow the command down.
+    Reading two counters does not slow it down. Without the second, all resident memory counts.
     """
 
     def private(process: Any) -> tuple[int, ...]:
         memory = process.memory_info()
         return (memory.rss - getattr(memory, "shared", 0),)
 
-    run, (peak,) = _peaks([str(word) for word in command], private, 1, _SAMPLE_SECONDS)
-    return Watched(*run, peak)
+    run, (peak,) = _peaks(command, private, 1, _SAMPLE_SECONDS)
+    return run._replace(private_mb=peak)
 
 
 def _peaks(
@@ -103,7 +126,7 @@ def _check(command: Sequence[str], status: int, log: bytes) -> None:
 
 
 def compare(case: str, peer: str, ours_ms: list[float], peer_ms: list[float]) -> Row:
-    """From one time a round for each side. A ratio is taken within a round, never across two."""
+    """Return a row from each side's time in each round. A ratio never spans two rounds."""
     ratios = [theirs / ours for ours, theirs in zip(ours_ms, peer_ms, strict=True)]
     return {
         "case": case,

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import onnx
 from PIL import Image
 
 from cookbook.backends.config import PLAIN_ONNX
-from cookbook.bench.harness import Row, Watched, compare, time_command, watch_command
+from cookbook.bench.harness import Request, Row, Timed, compare, python, time_command, watch_command
 from cookbook.bundle.bundle import Bundle, writing_bundle
 from cookbook.bundle.parts import TOKENIZER, write_search_probes
 from cookbook.bundle.snapshot import SIDES, SearchSnapshot, Side
@@ -37,24 +36,21 @@ print(sum(sys.argv[2] in path for path in opened))
 SIDE = 8  # pixels
 
 
-def bench_library(like: Bundle, threads: int | None, *, small: bool) -> list[Row]:
-    few, many, rounds = (12, 120, 1) if small else (12_000, 120_000, 5)
+def run(request: Request) -> list[Row]:
+    few, many, rounds = (12, 120, 1) if request.small else (12_000, 120_000, 5)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
-        bundle, photos = stand_in_bundle(like, scratch / "bundle"), scratch / "photos"
+        bundle, photos = stand_in_bundle(request.bundle, scratch / "bundle"), scratch / "photos"
 
-        python = [sys.executable, "-P"]
+        def words(folder: Path, library: str) -> list[object]:
+            options = ["--library", scratch / library, "--threads", request.threads, "--json"]
+            return ["index", folder, *options]
 
-        def words(folder: Path, library: str) -> list[str]:
-            options = ["--library", scratch / library, *["--threads", threads] * bool(threads)]
-            return [str(word) for word in ("index", folder, "--json", *options)]
-
-        def first_index(folder: Path, count: int, library: str) -> Watched:
+        def first_index(folder: Path, count: int, library: str) -> Timed:
             announce(f"Indexing {count:,} files")
-            command = [*python, "-m", "cookbook", *words(folder, library)]
-            run = watch_command([*command, "--bundle", bundle.folder])
-            _expect(run.stdout, "embedded", count)
-            return run
+            command = python("-m", "cookbook", *words(folder, library), "--bundle", bundle.folder)
+            _expect((timed := watch_command(command)).stdout, "embedded", count)
+            return timed
 
         _write_files(photos / "first", range(few))
         _write_files(photos / "later", range(few, many))
@@ -66,21 +62,21 @@ def bench_library(like: Bundle, threads: int | None, *, small: bool) -> list[Row
         announce("Scanning them again")
         rescans, walks = [], []
         for _ in range(rounds):
-            rescans.append(time_command([*python, "-m", "cookbook", *words(photos, "large")]))
+            rescans.append(time_command(python("-m", "cookbook", *words(photos, "large"))))
             _expect(rescans[-1].stdout, "unchanged", many)
-            walks.append(time_command([*python, "-c", _BARE_WALK, str(photos)]))
-        counting = watch_command([*python, "-c", _COUNTING_OPENS, *words(photos, "large")])
+            walks.append(time_command(python("-c", _BARE_WALK, photos)))
+        counting = watch_command(python("-c", _COUNTING_OPENS, *words(photos, "large")))
 
     growth = compare(
         f"library: first index of {many:,} tiny files with a stand-in tower, for each file",
         f"the same on {few:,} files",
         [large.seconds * 1e3 / many] * 2,
-        [run.seconds * 1e3 / few for run in (before, after)],
+        [timed.seconds * 1e3 / few for timed in (before, after)],
     )
     rescan = compare(
         f"library: rescan of {many:,} unchanged files, the whole command",
         "os.walk and os.stat",
-        *([run.seconds * 1e3 for run in side] for side in (rescans, walks)),
+        *([timed.seconds * 1e3 for timed in side] for side in (rescans, walks)),
     )
     opened = int(counting.stdout.split()[-1])
     return [
@@ -100,7 +96,7 @@ def _write_files(photos: Path, numbers: range) -> None:
 
 def _expect(printed: str, key: str, count: int) -> None:
     if json.loads(printed)[key] != count:
-        raise CheckError(f"{count:,} files were to be {key}, but indexing said {printed.strip()}.")
+        raise CheckError(f"Expected {count:,} files {key}, but indexing said {printed.strip()}.")
 
 
 def stand_in_bundle(like: Bundle, folder: Path) -> Bundle:

@@ -1,13 +1,12 @@
 """A whole `cookbook search` beside a transformers script that answers the same sentence."""
 
 import json
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from cookbook.bench.harness import Row, compare, peak_memory, time_command
+from cookbook.bench.harness import Request, Row, compare, peak_memory, python, time_command
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.progress import announce
@@ -32,24 +31,24 @@ print(numpy.argsort(numpy.load(vectors) @ -query)[:10].tolist())
 """  # noqa: E501
 
 
-def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
-    """Both start cold, with their files in the page cache. The vectors are made up."""
+def run(request: Request) -> list[Row]:
+    """Time both from a new process, with their files in the page cache. The vectors are made up."""
+    bundle, small = request.bundle, request.small
     demo, count, snapshot = demo_captions(), 120 if small else 12_000, bundle.search_snapshot
+    length = snapshot.tokenizer.length
     real = load_image_encoder(bundle).embed_photos(demo.photos[: 4 if small else 32], "Photos")
     vectors, sentences = mix_gallery(real, count), demo.captions[: 1 if small else 5]
     with tempfile.TemporaryDirectory() as name:
-        scratch, python = Path(name).resolve(), [sys.executable, "-P"]
+        scratch = Path(name).resolve()
         _fill_library(scratch / "library", scratch / "photos", bundle, vectors)
         np.save(scratch / "vectors.npy", vectors)
-        ours = [*python, "-m", "cookbook", "search", "--json", "--library", f"{scratch}/library"]
+        ours = python("-m", "cookbook", "search", "--json", "--library", scratch / "library")
         checkpoint = Towers(snapshot).checkpoint
         kind, output, options = checkpoint.family.text_model(vectors.shape[1])
-        peer = [*python, "-c", _SCRIPT, kind, output, json.dumps(options)]
-        peer += [str(checkpoint.folder), f"{scratch}/vectors.npy", str(snapshot.tokenizer.length)]
+        files = checkpoint.folder, scratch / "vectors.npy"
+        peer = python("-c", _SCRIPT, kind, output, json.dumps(options), *files, length)
         announce(f"Searching {count:,} photos")
-        memory, peer_memory = (
-            peak_memory([*words, sentences[0]], rough=small) for words in (ours, peer)
-        )
+        memory, peer_memory = (peak_memory([*w, sentences[0]], rough=small) for w in (ours, peer))
         runs = [[time_command([*words, text]) for words in (ours, peer)] for text in sentences]
 
     shared = [
@@ -57,7 +56,7 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
         & set(json.loads(theirs.stdout))
         for own, theirs in runs
     ]
-    times = ([run.seconds * 1e3 for run in side] for side in zip(*runs, strict=True))
+    times = ([timed.seconds * 1e3 for timed in side] for side in zip(*runs, strict=True))
     row = compare(f"query: a whole command over {count:,} photos", "transformers script", *times)
     peaks = {"ours_peak_mb": memory.pss, "ours_peak_rss_mb": memory.rss}
     agreement = {"top_10_shared": float(np.mean([len(hits) for hits in shared]))}
@@ -65,7 +64,7 @@ def bench_query(bundle: Bundle, *, small: bool) -> list[Row]:
 
 
 def _fill_library(folder: Path, photos: Path, bundle: Bundle, vectors: Floats) -> None:
-    """A search looks only whether a hit's file is there, so the files are empty."""
+    """Store the vectors under empty files: a search only checks that a hit's file exists."""
     photos.mkdir()
     for number in range(len(vectors)):
         (photos / f"{number}.jpg").touch()

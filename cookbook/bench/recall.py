@@ -1,7 +1,6 @@
 """A bundle's recall beside that of transformers in float32, on photos that tuned nothing."""
 
-from cookbook.bench.harness import Row, compare
-from cookbook.bundle.bundle import Bundle
+from cookbook.bench.harness import Request, Row, compare
 from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.errors import InputError
 from cookbook.core.processes import usable_cores
@@ -15,11 +14,11 @@ from cookbook.toolchain.towers import Towers
 _TIMED_PHOTOS = 8
 
 
-def bench_recall(
-    bundle: Bundle, captioned: CaptionedPhotos | None, skip: int, *, small: bool
-) -> list[Row]:
-    """Its times are for a photo, from file to vector, on all cores."""
-    data = _without_first(captioned or captioned_photos("", 2 if small else 1000), skip)
+def run(request: Request) -> list[Row]:
+    """Measure recall, and the time from a photo's file to its vector on all cores."""
+    bundle, captioned = request.bundle, request.captioned
+    data = captioned or captioned_photos("", 2 if request.small else 1000)
+    data = _without_first(data, request.skip)
     result = evaluate_bundle(bundle, data, reference=True)
     timed, snapshot = data.photos[:_TIMED_PHOTOS], bundle.search_snapshot
     embedders = {
@@ -45,6 +44,5 @@ def _without_first(data: CaptionedPhotos, count: int) -> CaptionedPhotos:
     rows = [row for row in zip(data.captions, data.answers, strict=True) if row[1] >= count]
     if not rows:
         raise InputError(f"No captioned photo is left after the first {count}.", "Lower --skip.")
-    return CaptionedPhotos(
-        data.photos[count:], [text for text, _ in rows], [at - count for _, at in rows]
-    )
+    answers = [at - count for _, at in rows]
+    return CaptionedPhotos(data.photos[count:], [text for text, _ in rows], answers)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -17,7 +17,7 @@ from cookbook.core.errors import CheckError, needs_extra
 from cookbook.core.files import MANIFEST, PathLike, to_path
 from cookbook.core.processes import isolated, usable_cores
 from cookbook.core.progress import track
-from cookbook.core.timing import own_peak_mb
+from cookbook.core.timing import milliseconds, own_peak_mb
 from cookbook.resolve import load
 from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.toolchain.targets import Target
@@ -46,11 +46,9 @@ def bench_parts(
     """Each trial has a process of its own, and the parts take turns, round after round."""
     cases = [(at, count) for at in range(len(parts)) for count in threads]
     plan = cases * (1 if small else _ROUNDS)
-    trials = defaultdict(list)
+    trials, seconds = defaultdict(list), _SECONDS / (5 if small else 1)
     for at, count in track(plan, "Timing", len(plan)):
-        trials[at, count].append(
-            isolated(_trial, parts[at][1], count, _SECONDS / (5 if small else 1))
-        )
+        trials[at, count].append(isolated(_trial, parts[at][1], count, seconds))
     return [_row(*parts[at], count, trials[at, count]) for at, count in cases]
 
 
@@ -71,9 +69,8 @@ def recommend(rows: Sequence[Row], max_mb: float | None, max_ms: float | None) -
 
 
 def _row(model: str, part: Part, threads: int, trials: list[Trial]) -> Row:
-    ours, bare = (
-        np.concatenate([getattr(t, side) for t in trials]) for side in ("ours_ms", "bare_ms")
-    )
+    ours = np.concatenate([trial.ours_ms for trial in trials])
+    bare = np.concatenate([trial.bare_ms for trial in trials])
     # Each of our calls stands beside a bare one, so a slow spell hits both.
     ratios = [float(np.median(np.divide(trial.bare_ms, trial.ours_ms))) for trial in trials]
     agreement, graph = trials[0].agreement, part.graph
@@ -104,23 +101,18 @@ def _trial(part: Part, threads: int, seconds: float) -> Trial:
     runner = part.graph.open(threads)
     load_ms = (time.perf_counter() - start) * 1e3
     agreement = measure_agreement(part.expected, [runner.run(probe) for probe in part.probes])
-    calls = {
-        "ours": lambda: runner.run(part.probes[0]),
-        "bare": module.bare_call(runner, part.probes[0]),
-    }
-    times = _in_turns(calls, seconds)
-    return Trial(agreement, load_ms, own_peak_mb(), times["ours"], times["bare"])
+    bare = module.bare_call(runner, probe := part.probes[0])
+    ours_ms, bare_ms = _in_turns([lambda: runner.run(probe), bare], seconds)
+    return Trial(agreement, load_ms, own_peak_mb(), ours_ms, bare_ms)
 
 
-def _in_turns(calls: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    order, end = list(calls), time.perf_counter() + seconds
-    while time.perf_counter() < end or len(times[order[0]]) < _LEAST_RUNS:
+def _in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:
+    times: list[list[float]] = [[] for _ in calls]
+    order, end = list(zip(calls, times, strict=True)), time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times[0]) < _LEAST_RUNS:
         order.reverse()
-        for name in order:
-            start = time.perf_counter()
-            calls[name]()
-            times[name].append((time.perf_counter() - start) * 1e3)
+        for call, own in order:
+            own.append(milliseconds(call))
     return times
 
 
@@ -133,9 +125,8 @@ def gather(
     for reference in references or [_DEFAULT_MODEL]:
         for runtime, bundle in _bundles(reference, random_weights or not references):
             if isinstance(bundle, CheckError):
-                failures.append(
-                    {"model": str(reference), "runtime": runtime, "reason": str(bundle)}
-                )
+                reason = str(bundle)
+                failures.append({"model": str(reference), "runtime": runtime, "reason": reason})
                 continue
             own = bundle.parts
             name = names.setdefault(bundle.snapshot.space_id, bundle.snapshot.name)

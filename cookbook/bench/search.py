@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from cookbook.bench.harness import Row, compare
-from cookbook.bundle.bundle import Bundle
+from cookbook.bench.harness import Request, Row, compare
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
 from cookbook.core.progress import announce
 from cookbook.core.timing import time_in_turns
@@ -27,7 +26,8 @@ _READ = "reading the int8 codes once"
 Search = Callable[[Floats], Any]
 
 
-def bench_search(bundle: Bundle, *, small: bool) -> list[Row]:
+def run(request: Request) -> list[Row]:
+    bundle, small = request.bundle, request.small
     demo, count = demo_captions(), 4 if small else 100
     photos = load_image_encoder(bundle).embed_photos(demo.photos[:count], "Photos")
     queries = load_text_encoder(bundle).embed_texts(demo.captions[:count], "Queries").vectors

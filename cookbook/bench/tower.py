@@ -8,10 +8,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from cookbook.backends.graph import run_single
-from cookbook.bench.harness import Row, compare
-from cookbook.bundle.bundle import Bundle
+from cookbook.bench.harness import Request, Row, compare
 from cookbook.bundle.snapshot import SearchSnapshot
-from cookbook.core.processes import parallel_map, usable_cores
+from cookbook.core.processes import parallel_map
 from cookbook.core.timing import time_in_turns
 from cookbook.toolchain.demo import check_sample
 from cookbook.toolchain.towers import Towers
@@ -19,10 +18,11 @@ from cookbook.toolchain.towers import Towers
 Run = Callable[[NDArray[Any]], object]
 
 
-def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row]:
-    """Decoding is left out. On several cores, ours takes one photo a core, as indexing does."""
+def run(request: Request) -> list[Row]:
+    """Time it without decoding. On several cores, ours takes one photo a core, as indexing does."""
+    bundle, cores, small = request.bundle, request.threads, request.small
     ours, plain = bundle.search_snapshot, bundle.search_snapshot.in_float32()
-    cores, stock_file = threads or usable_cores(), Towers(plain).graph("image").path
+    stock_file = Towers(plain).graph("image").path
 
     def stock(session_threads: int) -> Run:
         options = onnxruntime.SessionOptions()
@@ -47,8 +47,6 @@ def bench_tower(bundle: Bundle, threads: int | None, *, small: bool) -> list[Row
     return rows
 
 
-def _over(
-    run: Run, snapshot: SearchSnapshot, photos: int, callers: int
-) -> Callable[[None], object]:
-    tensors = Towers(snapshot).tensors("image", check_sample(photos, snapshot.preprocessing))
-    return lambda _: list(parallel_map(run, tensors, callers))
+def _over(work: Run, of: SearchSnapshot, photos: int, callers: int) -> Callable[[None], object]:
+    tensors = Towers(of).tensors("image", check_sample(photos, of.preprocessing))
+    return lambda _: list(parallel_map(work, tensors, callers))

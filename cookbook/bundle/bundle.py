@@ -48,6 +48,7 @@ from cookbook.inputs.tokens import Tokenizer
 
 GAZETTEER = "places.sqlite"  # a bundle may lack it, and then names no places
 LABELS = "labels.txt"
+_LABELS_LIMIT_MB = 64
 FEATURES_PREFIX = "features:"  # before a MODEL, for the network without its classifier
 
 
@@ -183,11 +184,7 @@ class Bundle(Report):
                 f"{self.folder} is no classifier: its first output is not one row of class scores.",
                 "Call run() for its arrays.",
             )
-        if (
-            isinstance(input, np.ndarray)
-            and input.dtype == np.uint8
-            and list(input.shape[2:]) == [3]
-        ):
+        if isinstance(input, np.ndarray) and (input.dtype, input.shape[2:]) == (np.uint8, (3,)):
             input = Image.fromarray(input)
         if isinstance(input, str | os.PathLike | Image.Image):
             if not part.preprocessing:
@@ -208,13 +205,12 @@ class Bundle(Report):
 
     @cached_property
     def labels(self) -> list[str]:
-        return read_text(self.folder / LABELS, 64).splitlines() if LABELS in self.digests else []
+        return read_labels(self.folder / LABELS) if LABELS in self.digests else []
 
     @property
     def inputs(self) -> Specs:
-        return {
-            k: v for spec in self.snapshot.graph_specs().values() for k, v in spec.inputs.items()
-        }
+        specs = self.snapshot.graph_specs().values()
+        return {name: tensor for spec in specs for name, tensor in spec.inputs.items()}
 
     @property
     def outputs(self) -> Specs:
@@ -260,10 +256,8 @@ class Bundle(Report):
         with suppress(DamagedError):
             if read_manifest(self.folder) == self.digests:
                 return
-        raise InputError(
-            f"The bundle {self.folder} was replaced or removed after it was opened.",
-            "Load it again.",
-        )
+        cause = f"The bundle {self.folder} was replaced or removed after it was opened."
+        raise InputError(cause, "Load it again.")
 
     def size_mb(self) -> float:
         """Return the size of a network's graph, or of all that photo search needs."""
@@ -285,12 +279,11 @@ class Bundle(Report):
         snapshot = self.snapshot
         rows: list[tuple[str, object]] = [("name", snapshot.name), *self.as_json().items()]
         for name, spec in snapshot.graph_specs().items():
-            ends = [
-                ", ".join(f"{k} {v}" for k, v in end.items()) for end in (spec.inputs, spec.outputs)
-            ]
-            rows.append(
-                (name, f"{snapshot.graph_in(self.folder, name).label}: {' -> '.join(ends)}")
+            ends = (
+                ", ".join(f"{k} {v}" for k, v in e.items()) for e in (spec.inputs, spec.outputs)
             )
+            label = snapshot.graph_in(self.folder, name).label
+            rows.append((name, f"{label}: {' -> '.join(ends)}"))
         yield Table([*rows, ("labels", abridged(self.labels))] if self.labels else rows)
 
     def _repr_html_(self) -> str:
@@ -324,6 +317,10 @@ def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
         write_manifest(draft)
 
 
+def read_labels(file: Path) -> list[str]:
+    return read_text(file, _LABELS_LIMIT_MB).rstrip().splitlines()
+
+
 def check_replaceable(folder: Path) -> None:
     """Refuse a folder that holds anything but an older bundle."""
     if not folder.exists():
@@ -347,13 +344,9 @@ def check_replaceable(folder: Path) -> None:
 def _write_app_config(draft: Path, snapshot: NetworkSnapshot) -> None:
     graph = snapshot.graph_in(draft)
     if name := graph.runtime.config_file:
-        text = graph.runner_module().app_config(
-            graph,
-            snapshot.preprocessing,
-            feature_version=snapshot.feature_version,
-            threads=snapshot.threads,
-            labels=LABELS if (draft / LABELS).exists() else None,
-        )
+        labels = LABELS if (draft / LABELS).exists() else ""
+        settings = snapshot.preprocessing, snapshot.feature_version, snapshot.threads, labels
+        text = graph.runner_module().app_config(graph, *settings)
         (draft / name).write_text(text, encoding="utf-8")
 
 

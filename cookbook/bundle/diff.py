@@ -81,7 +81,7 @@ class Diff(Report):
         return not self.changes
 
     def blocks(self) -> Blocks:
-        yield from diff_lines(self)
+        return diff_lines(self)
 
     def _repr_html_(self) -> str:
         header = ("old", "new", "effect", "why")
@@ -93,7 +93,7 @@ class Diff(Report):
         return [e for e in _ADVICE if any(e in change.effects for change in self.changes)]
 
     def grouped(self) -> dict[tuple[Effect, ...], list[Change]]:
-        """The changes other than results, by their effects, the costliest first."""
+        """Group the changes other than results by their effects, the costliest first."""
         groups: dict[tuple[Effect, ...], list[Change]] = {}
         for change in self.changes:
             if not change.key.startswith("results."):
@@ -110,7 +110,7 @@ class Diff(Report):
 
 
 def diff_snapshots(old: Snapshot, new: Snapshot) -> Diff:
-    """A record that only one side holds is no change: the other side did not measure it."""
+    """Compare two snapshots. A record that only one side measured is no change."""
     before, after = dict(fields(old)), dict(fields(new))
     changes, costs = [], all_costs()
     for field in sorted({*before, *after}):
@@ -129,7 +129,7 @@ def diff_snapshots(old: Snapshot, new: Snapshot) -> Diff:
 
 
 def fields(section: Section, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each field under its dotted name, with its value as JSON."""
+    """Yield each field under its dotted name, with its value as JSON."""
     values = section.model_dump(mode="json")
     for name, value in section:
         if isinstance(value, Section):
@@ -235,7 +235,7 @@ def _value(value: Any) -> str:
 
 
 def _results(diff: Diff) -> tuple[list[tuple[str, str, str, str]], list[str]]:
-    """Rows for the results that moved, and a line for each kind that is left out."""
+    """Return rows for the results that moved, and a line for each kind that is left out."""
     both = [result for result in diff.results if None not in (result.old, result.new)]
     shown = [result for result in both if not _is_detail(result)][:_MOST_RESULTS]
     rows = [
@@ -260,7 +260,7 @@ def _markdown_table(title: str, head: tuple[str, ...], rows: list[Any]) -> Itera
 
 
 def _code(text: str) -> str:
-    """A span in which nothing is markup, whatever backticks and bars the text holds."""
+    """Return a code span in which nothing is markup, whatever backticks and bars the text holds."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     pad = " " if "`" in text else ""
     return f"{fence}{pad}{printable(text)}{pad}{fence}".replace("|", "\\|")

@@ -14,7 +14,7 @@ from cookbook.bundle.snapshot import SearchSnapshot
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import track
-from cookbook.inputs.photos import Pixels, fitted, load_photo, to_tensor
+from cookbook.inputs.photos import Pixels, fitted, load_photo, photo_pixels, to_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.vectors.embeddings import Embeddings, Floats
 
@@ -58,7 +58,7 @@ class TextEncoder(_Encoder):
 
 
 def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) -> ImageEncoder:
-    """`threads` share each run. For throughput keep it at 1, and call from `callers` threads."""
+    """Load the image tower. For throughput, keep `threads` at 1 and use `callers` threads."""
     snapshot = bundle.search_snapshot
     return ImageEncoder(bundle.part("image").open(threads, callers), snapshot)
 
@@ -81,14 +81,11 @@ class FeatureExtractor:
         part = bundle.part()
         if not part.preprocessing:
             raise InputError(
-                f"{bundle.folder} takes no pictures.", "Export it again with --mean and --std."
+                f"{bundle.folder} takes no photos.", "Export it with --mean and --std."
             )
         self.feature_version = bundle.snapshot.feature_version
-        self.graph, self.preprocessing, self.inputs = (
-            part.graph,
-            part.preprocessing,
-            part.pixel_inputs,
-        )
+        self.graph, self.preprocessing = part.graph, part.preprocessing
+        self.inputs = part.pixel_inputs
         outputs = part.graph.outputs
         vectors = (name for name, spec in outputs.items() if sum(n != 1 for n in spec.shape) == 1)
         self.output = next(vectors, next(iter(outputs)))
@@ -103,7 +100,5 @@ class FeatureExtractor:
         return self.of_pixels(np.asarray(fitted(image, self.preprocessing))).ravel()
 
     def of_photos(self, paths: Sequence[Path], progress: str | None = None) -> Floats:
-        photos = (
-            load_photo(path, self.preprocessing) for path in track(paths, progress, len(paths))
-        )
-        return np.stack([self.of_pixels(photo.pixels).ravel() for photo in photos])
+        photos = (photo_pixels(p, self.preprocessing) for p in track(paths, progress, len(paths)))
+        return np.stack([self.of_pixels(pixels).ravel() for pixels in photos])

@@ -61,8 +61,7 @@ class Part:
             raise InputError(
                 f"{self.graph.path} no longer gives the {what} in {PROBES} ({agreement}; needs "
                 f"cosine {tolerance.cosine}).",
-                "Install the runtime's version that its snapshot.json records, or build the "
-                "bundle again.",
+                "Install the runtime version that its snapshot.json records, or build it again.",
             )
         return runner
 
@@ -85,9 +84,8 @@ def read_part(folder: Path, snapshot: Snapshot, name: str, tokenizer: Tokenizer 
 
     from_torch = isinstance(snapshot, NetworkSnapshot) and not snapshot.graph.quantization
     preprocessing = snapshot.graph_specs()[name].preprocessing
-    return Part(
-        graph, rows(graph.inputs, inputs), rows(graph.outputs, outputs), preprocessing, from_torch
-    )
+    probes, expected = rows(graph.inputs, inputs), rows(graph.outputs, outputs)
+    return Part(graph, probes, expected, preprocessing, from_torch)
 
 
 def write_network_probes(folder: Path, probes: list[Arrays], expected: list[Arrays]) -> None:
@@ -116,8 +114,7 @@ def unit_vector(runner: Runner, tensor: NDArray[Any]) -> Floats:
     length = float(np.linalg.norm(vector))
     if not abs(length - 1) < 1e-3:
         raise InputError(
-            f"The model returned a vector of length {length:.3g}, not 1, so it is broken on this "
-            "machine.",
+            f"The model is broken on this machine: it gave a vector of length {length:.3g}, not 1.",
             "Build the bundle again, or try photo-search-fp32.",
         )
     return vector

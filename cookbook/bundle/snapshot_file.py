@@ -19,13 +19,14 @@ from cookbook.bundle.snapshot import (
 )
 from cookbook.core.cache import shipped
 from cookbook.core.errors import InputError, did_you_mean, newer_format
-from cookbook.core.files import MANIFEST, atomic_file
+from cookbook.core.files import MANIFEST, atomic_file, check_replaceable_file
 from cookbook.core.schema import Section
 from cookbook.core.text import read_text
 
 DEFAULT_SNAPSHOT = "photo-search"
 FILE_IN_BUNDLE = "snapshot.json"
 LIMIT_MB = 8
+_FIX = "Fix it in that file."
 
 
 def shipped_snapshots() -> dict[str, Path]:
@@ -38,9 +39,7 @@ def read_snapshot(path: Path) -> Snapshot:
     """Read a snapshot's file, or the one in a bundle's folder."""
     if path.is_dir():
         if not (path / FILE_IN_BUNDLE).is_file():
-            raise InputError(
-                f"{path} holds no {FILE_IN_BUNDLE}.", "Name a snapshot file or a bundle."
-            )
+            raise InputError(f"{path} holds no {FILE_IN_BUNDLE}.", "Name a snapshot or a bundle.")
         path /= FILE_IN_BUNDLE
     return parse_snapshot(read_text(path, LIMIT_MB), str(path))
 
@@ -51,7 +50,7 @@ def strict_json(text: str, origin: str) -> Any:
             text, object_pairs_hook=_without_repeats, parse_constant=_refuse, parse_float=_finite
         )
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid JSON: {error}.", "Fix it in that file.") from error
+        raise InputError(f"{origin} is not valid JSON: {error}.", _FIX) from error
 
 
 def parse_snapshot(text: str, origin: str) -> Snapshot:
@@ -74,9 +73,7 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
         # A misspelt key is the cause of the missing one, so it goes first.
         found = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         problems = " ".join(_explain(problem, kind) for problem in found[:4])
-        raise InputError(
-            f"The snapshot {origin} is invalid: {problems}", "Fix it in that file."
-        ) from error
+        raise InputError(f"The snapshot {origin} is invalid: {problems}", _FIX) from error
 
 
 def snapshot_text(snapshot: BaseSnapshot) -> str:
@@ -98,19 +95,10 @@ def save_measurement(snapshot: Snapshot, path: Path, **records: Any) -> None:
 def check_replaceable_snapshot(path: Path) -> None:
     """Refuse a path that holds anything but an older snapshot."""
     if path.name == FILE_IN_BUNDLE and path.with_name(MANIFEST).exists():
-        raise InputError(
-            f"{path} is part of a bundle, which it would damage.", "Choose another file."
-        )
+        raise InputError(f"Writing {path} would damage its bundle.", "Choose another file.")
     if path.is_dir():
         raise InputError(f"{path} is a folder.", f"Name a file, such as {path / 'results.json'}.")
-    if path.exists() and path.stat().st_size:
-        try:
-            read_snapshot(path)
-        except InputError as error:
-            raise InputError(
-                f"{path} would be lost: it is no snapshot that this release can read.",
-                "Move it away, or choose another file.",
-            ) from error
+    check_replaceable_file(path, "snapshot", read_snapshot)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -151,10 +139,8 @@ def _keys_at(section: type[Section], location: list[str]) -> list[str]:
 
 def snapshot_schema() -> dict[str, Any]:
     # Other programs may refer to the definitions, so they keep the names that were released.
-    text = json.dumps(TypeAdapter(Snapshot).json_schema())
-    schema = json.loads(
-        text.replace("SearchSnapshot", "Snapshot").replace("RuntimeConfig", "Tower")
-    )
+    text = json.dumps(TypeAdapter(Snapshot).json_schema()).replace("SearchSnapshot", "Snapshot")
+    schema = json.loads(text.replace("RuntimeConfig", "Tower"))
     schema["$defs"]["NetworkSnapshot"]["required"].append("kind")
     for kind in ("Snapshot", "NetworkSnapshot"):
         properties = schema["$defs"][kind]["properties"]

@@ -13,6 +13,7 @@ from cookbook.cli.options import (
     Verbs,
     add_matcher,
     add_origin,
+    add_path,
     add_threshold,
     amount,
     between,
@@ -28,27 +29,17 @@ VERBS = Verbs()
 # As in the snapshot, whose module would import pydantic for every command.
 _METHODS = ("frame", "slicing", "tsn", "tsn-learned", "conv3d", "conv3d-2d", "split")
 _BROKER = ("broker", "username", "tls", "ca_file", "topic")
+_TRAIN = ("out", "method", "backbone", "size", "frames", "fps", "epochs", "packing", "mean", "std")
+_CLASSIFY = ("stride", *_BROKER, "device", "int8", "no_lz4", "timeout")
 # Each action's usage, the counts of paths that it takes, the flag that it needs, and all its flags.
 _ACTIONS = {
-    "train": (
-        "[CLIPS] --out DIR",
-        (0, 1),
-        "out",
-        ("out", "method", "backbone", "size", "frames", "fps", "epochs", "packing", "mean", "std"),
-    ),
-    "classify": (
-        "MODEL SOURCE",
-        (2,),
-        None,
-        ("stride", *_BROKER, "device", "int8", "no_lz4", "timeout"),
-    ),
+    "train": ("[CLIPS] --out DIR", (0, 1), "out", _TRAIN),
+    "classify": ("MODEL SOURCE", (2,), None, _CLASSIFY),
     "serve": ("MODEL --broker HOST:PORT", (1,), "broker", _BROKER),
 }
 
 
-@VERBS.add(
-    "Check a batch of features: their norms, and their layout and precision beside a reference."
-)
+@VERBS.add("Check a batch of features: their norms, and beside a reference their layout and error.")
 def health(parser: Parser) -> Call:
     add = parser.add_argument
     add("features", metavar="FEATURES", help="a .npy file, or a bundle")
@@ -57,9 +48,7 @@ def health(parser: Parser) -> Call:
     return job("verification.jobs", "feature_health")
 
 
-@VERBS.add(
-    "Find the threshold for a false-accept rate, from scored pairs or folders of identities."
-)
+@VERBS.add("Find the threshold for a false-accept rate, from scored pairs or identities' folders.")
 def calibrate(parser: Parser) -> Call:
     add = parser.add_argument
     add("source", type=user_path, metavar="SCORES.csv|DIR", help="score,label; or a folder each")
@@ -85,9 +74,7 @@ def verify(parser: Parser) -> Call:
 def identify(parser: Parser) -> Call:
     add = parser.add_argument
     add("photos", type=user_path, nargs="+", metavar="PHOTO")
-    add(
-        "--gallery", type=user_path, required=True, metavar="DIR", help="a folder for each identity"
-    )
+    add_path(parser, "--gallery", "DIR", "a folder for each identity", required=True)
     add_matcher(parser)
     return job("verification.jobs", "identify_photos")
 
@@ -127,9 +114,7 @@ def video(parser: Parser) -> Call:
     add = parser.add_argument
     add("action", choices=_ACTIONS, help=usages)
     add("paths", type=user_path, nargs="*", help="SOURCE is a file, /dev/videoN, or - for a pipe")
-    add = parser.add_argument_group(
-        "train, on a folder for each class or made-up clips"
-    ).add_argument
+    add = parser.add_argument_group("train, on a folder a class or made-up clips").add_argument
     add("--out", type=user_path, metavar="DIR", help="gets a MODEL folder for each method")
     add("--method", choices=_METHODS, action="append", help="may be repeated (default: all)")
     add("--backbone", metavar="MODEL", help="a network for features (default: ResNet-18)")
@@ -141,9 +126,7 @@ def video(parser: Parser) -> Call:
     add("--epochs", type=positive, metavar="N", help="for slicing and Conv3D (default: 4)")
     add("--packing", choices=("frame-major", "channel-major"), help="for slicing")
     add = parser.add_argument_group("classify").add_argument
-    add(
-        "--stride", type=positive, metavar="N", help="frames between windows (default: half of one)"
-    )
+    add("--stride", type=positive, metavar="N", help="in frames (default: half a window)")
     add("--device", metavar="NAME", help="this one's name on the broker (default: device)")
     add("--int8", action="store_true", help="send a byte for each feature")
     add("--no-lz4", action="store_true", help="send the features uncompressed")
@@ -158,17 +141,11 @@ def video(parser: Parser) -> Call:
     def call(action: str, paths: list[Path], **flags: Any) -> Report | Iterable[Report]:
         usage, counts, needed, own = _ACTIONS[action]
         # An empty address is an error, and never a way to classify locally.
-        given = {
-            flag: value for flag, value in flags.items() if value or (flag, value) == ("broker", "")
-        }
-        if foreign := sorted(given.keys() - set(own)):
-            raise InputError(
-                f"--{foreign[0].replace('_', '-')} is not for '{action}'.", "Leave it out."
-            )
+        given = {k: v for k, v in flags.items() if v or (k, v) == ("broker", "")}
+        if foreign := sorted(flag.replace("_", "-") for flag in given.keys() - set(own)):
+            raise InputError(f"--{foreign[0]} is not for '{action}'.", "Leave it out.")
         if len(paths) not in counts or (needed and not given.get(needed)):
-            raise InputError(
-                "An argument is missing.", f"Give it as: cookbook video {action} {usage}"
-            )
+            raise InputError("An argument is missing.", f"Use: cookbook video {action} {usage}")
         return job("video.jobs", action)(*paths, **given)
 
     return call

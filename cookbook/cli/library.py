@@ -110,11 +110,7 @@ def remember(parser: Parser) -> Call:
 def prune(parser: Parser) -> Call:
     add = parser.add_argument
     add("--old-versions", action="store_true", help="the vectors and bundles that no search uses")
-    add(
-        "--missing",
-        action="store_true",
-        help="the photos that are not on disk now, with their vectors",
-    )
+    add("--missing", action="store_true", help="the photos not on disk now, and their vectors")
     add("--dry-run", action="store_true", help="only list what would go")
     add_library(parser)
     return lambda library, **keywords: cookbook.Library(library).prune(**keywords)

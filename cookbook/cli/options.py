@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cookbook.core.cache import default_library
 from cookbook.core.display import Report
@@ -34,9 +34,8 @@ class Verbs(dict[str, Verb]):
 
 def job(module: str, name: str) -> Call:
     """Return a function of the package that is imported only when its verb runs."""
-    return lambda *words, **keywords: getattr(import_module(f"cookbook.{module}"), name)(
-        *words, **keywords
-    )
+    path = f"cookbook.{module}"
+    return lambda *words, **keywords: getattr(import_module(path), name)(*words, **keywords)
 
 
 def show(report: Report, *, as_json: bool) -> None:
@@ -82,37 +81,30 @@ positive = whole_number(1)
 amount = number("a number above 0", lambda value: value > 0)
 
 
+def add_path(parser: Any, name: str, metavar: str, text: str | None = None, **more: Any) -> None:
+    parser.add_argument(name, type=user_path, metavar=metavar, help=text, **more)
+
+
 def add_library(parser: Parser) -> None:
-    parser.add_argument(
-        "--library",
-        type=user_path,
-        default=default_library(),
-        metavar="DIR",
-        help="the library's folder (default: %(default)s)",
-    )
+    text = "the library's folder (default: %(default)s)"
+    add_path(parser, "--library", "DIR", text, default=default_library())
 
 
 def add_record(parser: Parser) -> None:
-    parser.add_argument(
-        "--out", type=user_path, metavar="FILE", help="also write a snapshot with the results"
-    )
+    add_path(parser, "--out", "FILE", "also write a snapshot with the results")
 
 
 def add_picture(parser: Parser) -> None:
-    picture = parser.add_argument_group("preprocessing, in place of the checkpoint's")
+    add = parser.add_argument_group("preprocessing, in place of the checkpoint's").add_argument
     for name in ("--mean", "--std"):
-        picture.add_argument(name, type=float, nargs=3, metavar=("R", "G", "B"), help="of 0 to 1")
-    picture.add_argument("--size", type=positive, metavar="N", help="the input's width and height")
-    picture.add_argument(
-        "--shorter-side", type=positive, metavar="N", help="resize to this, and crop the centre"
-    )
-    picture.add_argument("--filter", choices=("nearest", "bilinear", "bicubic", "lanczos"))
+        add(name, type=float, nargs=3, metavar=("R", "G", "B"), help="for pixels from 0 to 1")
+    add("--size", type=positive, metavar="N", help="the input's width and height")
+    add("--shorter-side", type=positive, metavar="N", help="resize to this, and crop the centre")
+    add("--filter", choices=("nearest", "bilinear", "bicubic", "lanczos"))
 
 
 def add_threshold(parser: Parser) -> None:
-    parser.add_argument(
-        "--threshold", type=user_path, required=True, metavar="FILE", help="from calibrate"
-    )
+    add_path(parser, "--threshold", "FILE", "from calibrate", required=True)
 
 
 def add_matcher(parser: Parser) -> None:
@@ -121,8 +113,6 @@ def add_matcher(parser: Parser) -> None:
 
 
 def add_origin(parser: Parser, bundle_help: str) -> None:
-    origin = parser.add_mutually_exclusive_group()
-    origin.add_argument("--bundle", help=bundle_help)
-    origin.add_argument(
-        "--feature-version", metavar="TEXT", help="for scores of a model that has no bundle"
-    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--bundle", help=bundle_help)
+    add("--feature-version", metavar="TEXT", help="for scores of a model that has no bundle")

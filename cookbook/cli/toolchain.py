@@ -12,6 +12,7 @@ from cookbook.cli.options import (
     Call,
     Parser,
     Verbs,
+    add_path,
     add_picture,
     add_record,
     amount,
@@ -67,9 +68,7 @@ def export(parser: Parser) -> Call:
 def quantize(parser: Parser) -> Call:
     add = parser.add_argument
     add("bundle", metavar="BUNDLE", help="from export, or photo search's snapshot")
-    add(
-        "--calibration", type=user_path, required=True, metavar="DIR", help="photos, or .npz inputs"
-    )
+    add_path(parser, "--calibration", "DIR", "photos, or .npz inputs", required=True)
     add("--out", type=user_path, required=True, metavar="BUNDLE")
     budget = parser.add_argument_group("the budget")
     add = budget.add_argument
@@ -81,17 +80,9 @@ def quantize(parser: Parser) -> Call:
     add("--keep-float", action="append", default=[], metavar="PATTERN", help="such as 'head.*'")
     most = "of the weights at most (default: all but one layer)"
     add("--max-float", type=_points, default=100, metavar="PERCENT", help=most)
-    add(
-        "--samples",
-        type=positive,
-        default=500,
-        metavar="N",
-        help="held out, at most (default: 500)",
-    )
+    add("--samples", type=positive, default=500, metavar="N", help="held out (default: up to 500)")
     add("--plot", type=user_path, metavar="PNG", help="of the scan (default: beside the bundle)")
-    add = parser.add_argument_group(
-        "the scheme, in place of the one that suits the model"
-    ).add_argument
+    add = parser.add_argument_group("the scheme (default: what suits the model)").add_argument
     add("--activations", choices=("static", "dynamic"))
     add("--method", choices=("minmax", "percentile", "kl"), help="for static ranges")
     add("--weight-bits", type=int, choices=(4, 7, 8))
@@ -133,9 +124,7 @@ def compare(parser: Parser) -> Call:
     add("--layers", action="store_true", help="find the first layer that drifts")
     add("--photos", type=user_path, metavar="DIR", help="also on 16 of these")
     add("--cosine", type=float, metavar="X", help="the least that passes")
-    add(
-        "--error", type=float, metavar="X", help="the most, as a share of an output's largest value"
-    )
+    add("--error", type=float, metavar="X", help="the most, as a share of the largest output value")
     return lambda **keywords: cookbook.compare(**keywords)
 
 
@@ -160,9 +149,7 @@ def evaluate(parser: Parser) -> Call:
 @VERBS.add("Say what differs between two snapshots, and what each difference costs.")
 def diff(parser: Parser) -> Call:
     add = parser.add_argument
-    add(
-        "old", metavar="A", help="a file, a bundle, a library, a shipped name, or REV:path from git"
-    )
+    add("old", metavar="A", help="a file, a bundle, a library, a shipped name, or git's REV:path")
     add("new", metavar="B", help="the same")
     add("--markdown", action="store_true", help="print it for a pull request")
 
@@ -205,13 +192,7 @@ def run(parser: Parser) -> Call:
     add = parser.add_argument
     add("notebooks", nargs="*", metavar="NOTEBOOK", help="a name or a file (default: all)")
     pair: dict[str, Any] = {"nargs": 2, "metavar": ("NAME", "VALUE"), "dest": "parameters"}
-    add(
-        "-p",
-        action="append",
-        default=[],
-        **pair,
-        help="set a parameter in each notebook that has it",
-    )
+    add("-p", action="append", default=[], help="set a parameter wherever it exists", **pair)
     results = "for executed notebooks and their snapshots (default: out)"
     add("--out", type=user_path, default=Path("out"), metavar="DIR", help=results)
     add("--small", action="store_true", help="use each notebook's quick sizes")
@@ -219,12 +200,7 @@ def run(parser: Parser) -> Call:
     add("--update", action="store_true", help="replace the committed snapshots")
     where = "where those are (default: snapshots/results of the notebook's project)"
     add("--expected", type=user_path, metavar="DIR", help=where)
-    add(
-        "--junit",
-        type=user_path,
-        metavar="FILE",
-        help="the check's report (default: OUT/junit.xml)",
-    )
+    add_path(parser, "--junit", "FILE", "the check's report (default: OUT/junit.xml)")
     return needs_extra("notebooks", "Running notebooks")(job("lab.checking", "run_notebooks"))
 
 

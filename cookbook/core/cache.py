@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import platformdirs
 
-from cookbook.core.errors import InputError
+from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.files import (
     atomic_folder,
     files_digest,
@@ -36,7 +36,7 @@ def default_library() -> Path:
 
 
 def shipped(folder: str) -> Path:
-    """A top-level folder, such as `notebooks`: inside an installed package, or in a checkout."""
+    """Locate a top-level folder, such as `notebooks`, in an installed package or a checkout."""
     installed = _PACKAGE / "shipped" / folder
     return installed if installed.is_dir() else _PACKAGE.parent / folder
 
@@ -68,7 +68,7 @@ def cached_folder(kind: str, key: object, fill: Callable[[Path], None]) -> Path:
 
 
 def cache_path(kind: str, key: object) -> Path:
-    """`key` is JSON, and must cover everything that shapes the folder's content."""
+    """Return the path for a JSON key, which must cover everything that shapes the content."""
     return cache_folder() / kind / short_digest(key)
 
 
@@ -94,6 +94,14 @@ def package_versions(names: Iterable[str]) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+def package_file(package: str, name: str, extra: str, purpose: str) -> Path:
+    """Locate data inside an installed package, without importing it."""
+    from importlib import metadata
+
+    with needs_extra(extra, purpose):
+        return Path(str(metadata.distribution(package).locate_file(name)))
 
 
 def fresh_log(key: object) -> Path:

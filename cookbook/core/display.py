@@ -22,16 +22,15 @@ class Table:
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
     def as_html(self, align: str = "left") -> str:
-        """The first column is always aligned left. Every cell is text, never markup."""
+        """Return HTML, with the first column aligned left. Every cell is text, never markup."""
 
         def html_row(tag: str, row: Sequence[object]) -> str:
             rest = "".join(_html_cell(tag, cell, align) for cell in row[1:])
             return f"<tr>{_html_cell('th', row[0], 'left')}{rest}</tr>"
 
         head = f"<thead>{html_row('th', self.header)}</thead>" if self.header else ""
-        return (
-            f"<table>{head}<tbody>{''.join(html_row('td', r) for r in self.rows)}</tbody></table>"
-        )
+        body = "".join(html_row("td", row) for row in self.rows)
+        return f"<table>{head}<tbody>{body}</tbody></table>"
 
 
 Blocks = Iterator[str | Table]
@@ -52,6 +51,10 @@ class Report:
     def blocks(self) -> Blocks:
         """Yield the lines and tables that people read."""
         yield Table(list(self.as_json().items()))
+
+    def __init_subclass__(cls) -> None:
+        # IPython looks no further than the first class with a __repr__, such as a dataclass's.
+        cls._repr_pretty_ = cls._repr_pretty_  # type: ignore[method-assign]
 
     def __str__(self) -> str:
         blocks = (b.as_text() if isinstance(b, Table) else printable(b) for b in self.blocks())

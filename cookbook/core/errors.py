@@ -57,9 +57,8 @@ def reporting_os_errors() -> Iterator[None]:
         if not error.errno or isinstance(error, BrokenPipeError):
             raise
         where = f"{error.filename}: " if error.filename else ""
-        raise InputError(
-            f"{where}{error.strerror}.", "Check the path, its permissions and the free space."
-        ) from error
+        fix = "Check the path, its permissions and the free space."
+        raise InputError(f"{where}{error.strerror}.", fix) from error
 
 
 def check_at_least(least: int, **values: float | None) -> None:
@@ -71,23 +70,20 @@ def check_at_least(least: int, **values: float | None) -> None:
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
-        hint = did_you_mean(str(value), choices)
-        raise InputError(
-            f"There is no {name} '{value}'.", f"{hint} Choose from {', '.join(choices)}."
-        )
+        fix = f"{did_you_mean(str(value), choices)} Choose from {', '.join(choices)}."
+        raise InputError(f"There is no {name} '{value}'.", fix)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is near."""
+    """Return a sentence that suggests the nearest known word, or "" if none is near."""
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def newer_format(what: str, found: int, known: int) -> InputError:
     return InputError(
-        f"{what} has format {found}, and this release reads formats up to {known}. It was left "
-        "untouched.",
-        "Upgrade edge-cookbook to open it.",
+        f"{what} has format {found}, and this release reads formats up to {known}.",
+        "It was left untouched. Upgrade edge-cookbook to open it.",
     )
 
 
@@ -105,13 +101,25 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
+def first_line(error: BaseException | str) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def first_sentence(error: Exception | str) -> str:
     """Shorten another library's error, which may run to pages or say nothing."""
-    return str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+    return first_line(error).partition(". ")[0] or type(error).__name__
+
+
+def not_found(kind: str, path: Path) -> InputError:
+    return InputError(f"There is no {kind} {path}.", similar_path(path) or "Check the path.")
+
+
+def too_large(origin: object, limit_mb: int, fix: str = "Is it the right file?") -> InputError:
+    return InputError(f"{origin} is over the limit of {limit_mb} MB.", fix)
 
 
 def similar_path(path: Path) -> str:
-    """A sentence that suggests what a mistyped path meant, or nothing."""
+    """Return a sentence that suggests what a mistyped path meant, or ""."""
     while not path.parent.exists() and path.parent != path:
         path = path.parent
     try:

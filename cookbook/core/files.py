@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -93,22 +93,20 @@ def contents_digest(contents: Iterable[bytes]) -> str:
 
 
 def short_digest(value: object) -> str:
-    """16 hex digits for a JSON value. Stored identities depend on this exact spelling."""
+    """Return 16 hex digits for a JSON value. Stored identities depend on this exact spelling."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def write_manifest(folder: Path) -> None:
     files = sorted(folder.iterdir())
-    digests = dict(
-        zip((file.name for file in files), parallel_map(file_digest, files), strict=True)
-    )
+    digests = dict(parallel_map(lambda file: (file.name, file_digest(file)), files))
     text = json.dumps({"format": FORMAT, "sha256": digests}, indent=2)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
 
 def read_manifest(folder: Path) -> dict[str, str]:
-    """The recorded digest of each file."""
+    """Return the recorded digest of each file."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         version = manifest["format"]
@@ -135,3 +133,13 @@ def verify_manifest(folder: Path, unused: Collection[str] = ()) -> dict[str, str
         if digest != digests[name]:
             raise DamagedError(f"{name} does not match its checksum")
     return digests
+
+
+def check_replaceable_file(path: Path, kind: str, read: Callable[[Path], object]) -> None:
+    """Refuse a path that holds anything but an empty file, or an older one that `read` takes."""
+    try:
+        if path.is_dir() or (path.exists() and path.stat().st_size):
+            read(path)
+    except InputError as error:
+        cause = f"{path} would be lost: it is no {kind} that this release can read."
+        raise InputError(cause, "Move it away, or choose another file.") from error

@@ -15,16 +15,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from typing import Any, TypeVar
 
 from cookbook.core.errors import CheckError
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _QUEUED_PER_THREAD = 4
 _ONE_AT_A_TIME = threading.RLock()  # the descriptors belong to the whole process
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -83,14 +84,14 @@ def quietly(log: Path | None = None) -> Iterator[Printed]:
                 os.close(original)
             held.seek(0)
             printed.text = held.read().decode(errors="replace")
-            if log:
-                add_to_log(log, printed.text)
+            add_to_log(log, printed.text)
 
 
-def add_to_log(log: Path, text: str) -> None:
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("a", encoding="utf-8") as stream:
-        stream.write(text)
+def add_to_log(log: Path | None, text: str) -> None:
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a", encoding="utf-8") as stream:
+            stream.write(text)
 
 
 def _flush() -> None:
@@ -115,20 +116,25 @@ class CrashError(CheckError):
         self.printed = printed
 
 
+def run_logged(
+    command: list[str], log: Path | None, cwd: Path | None = None
+) -> tuple[int, Printed]:
+    """Run a program, and return its exit status and all that it printed."""
+    child = subprocess.run(command, cwd=cwd, stdout=PIPE, stderr=STDOUT, check=False)
+    printed = Printed(child.stdout.decode(errors="replace"))
+    add_to_log(log, printed.text)
+    return child.returncode, printed
+
+
 def isolated(function: Callable[..., Result], *arguments: Any, log: Path | None = None) -> Result:
     """Call an importable function in a subprocess, so that a native crash is a `CrashError`."""
     with tempfile.TemporaryDirectory() as folder:
         call, answer = Path(folder, "call"), Path(folder, "answer")
         call.write_bytes(pickle.dumps((function, arguments)))
         command = [sys.executable, "-P", "-m", __name__, str(call), str(answer)]
-        child = subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
-        )
-        printed = Printed(child.stdout.decode(errors="replace"))
-        if log:
-            add_to_log(log, printed.text)
-        if child.returncode or not answer.exists():
-            raise CrashError(child.returncode, printed)
+        status, printed = run_logged(command, log)
+        if status or not answer.exists():
+            raise CrashError(status, printed)
         result: Result
         result, error = pickle.loads(answer.read_bytes())
     if error:
@@ -138,12 +144,10 @@ def isolated(function: Callable[..., Result], *arguments: Any, log: Path | None 
 
 def _serve(call: Path, answer: Path) -> None:
     function, arguments = pickle.loads(call.read_bytes())
-    outcome: tuple[object, Exception | None]
     try:
-        outcome = (function(*arguments), None)
+        answer.write_bytes(pickle.dumps((function(*arguments), None)))
     except Exception as error:
-        outcome = (None, error)
-    answer.write_bytes(pickle.dumps(outcome))
+        answer.write_bytes(pickle.dumps((None, error)))
 
 
 if __name__ == "__main__":

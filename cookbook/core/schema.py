@@ -53,4 +53,7 @@ def field_costs(section: type[Section], effects: tuple[Effect, ...] = ()) -> dic
 
 
 def first_problem(error: ValidationError) -> str:
-    return error.errors()[0]["msg"].removeprefix("Value error, ")
+    """Return pydantic's first complaint, after the name of its field if it has one."""
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    return ": ".join(filter(None, (where, problem["msg"].removeprefix("Value error, "))))

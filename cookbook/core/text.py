@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
-from cookbook.core.errors import InputError
+from cookbook.core.errors import InputError, too_large
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
@@ -35,7 +35,7 @@ def read_text(path: Path, limit_mb: int) -> str:
 
 def decode_text(raw: bytes, origin: str, limit_mb: int) -> str:
     if len(raw) > limit_mb * 2**20:
-        raise InputError(f"{origin} is over the limit of {limit_mb} MB.", "Is it the right file?")
+        raise too_large(origin, limit_mb)
     try:
         text = _decode(raw)
     except UnicodeDecodeError:
@@ -60,16 +60,12 @@ def _decode(raw: bytes) -> str:
 
 def printable(text: object) -> str:
     """Spell out whatever a terminal would obey or fail on: controls and undecodable bytes."""
-    return "".join(
-        ascii(character)[1:-1] if _is_unsafe(character) else character for character in str(text)
-    )
+    return "".join(ascii(char)[1:-1] if _is_unsafe(char) else char for char in str(text))
 
 
 def _is_unsafe(character: str) -> bool:
-    return (
-        unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(character) in _BIDI_CONTROLS
-    )
+    is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+    return is_control or unicodedata.bidirectional(character) in _BIDI_CONTROLS
 
 
 def counted(count: int, noun: str) -> str:

@@ -23,13 +23,13 @@ def time_in_turns(
     for _ in range(rounds):
         for name, work in contenders.items():
             work(inputs[0])
-            timings[name].append(median(_milliseconds(work, item) for item in inputs))
+            timings[name].append(median(milliseconds(work, item) for item in inputs))
     return timings
 
 
-def _milliseconds(work: Callable[[Item], object], item: Item) -> float:
+def milliseconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
-    work(item)
+    work(*arguments)
     return (time.perf_counter() - start) * 1e3
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cookbook.core.errors import InputError, did_you_mean, similar_path
+from cookbook.core.errors import InputError, did_you_mean, not_found
 
 
 def is_function(reference: str) -> bool:
@@ -16,11 +16,11 @@ def is_function(reference: str) -> bool:
 
 
 def load_function(reference: str) -> Callable[..., Any]:
-    """While it loads and while it runs, it can import the modules beside it."""
+    """Load the function. While it loads and runs, it can import the modules beside it."""
     file, _, name = reference.rpartition(":")
     path = Path(file).expanduser().absolute()
     if not path.is_file():
-        raise InputError(f"There is no file {file}.", similar_path(path) or " Check the path.")
+        raise not_found("file", path)
     spec = importlib.util.spec_from_file_location(f"user_model_{path.stem}", path)
     assert spec and spec.loader
     code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -56,6 +56,5 @@ def users_code(reference: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename).name in reference]
         where = f", line {own[-1].lineno}" if own else ""
-        raise InputError(
-            f"{reference}{where} raised {type(error).__name__}: {error}.", "Fix it in that file."
-        ) from error
+        cause = f"{reference}{where} raised {type(error).__name__}: {error}."
+        raise InputError(cause, "Fix it in that file.") from error

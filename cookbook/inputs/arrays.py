@@ -18,9 +18,7 @@ def read_npz(file: Path, like: Mapping[str, NDArray[Any]]) -> list[dict[str, NDA
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LIMIT_MB * 2**20:
-                raise InputError(
-                    f"{file} unpacks to over {_LIMIT_MB} MB.", "Save fewer samples in it."
-                )
+                raise InputError(f"{file} unpacks to over {_LIMIT_MB} MB.", "Save fewer samples.")
         with np.load(file) as stored:
             arrays = {name: np.asarray(values) for name, values in stored.items()}
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
@@ -35,18 +33,12 @@ def split_batch(
 ) -> list[dict[str, NDArray[Any]]]:
     """Cut a batch into samples with the names, shapes and types of `like`."""
     if lacking := [name for name in like if name not in arrays]:
-        raise InputError(
-            f"{origin} has no array '{lacking[0]}'.", f"Give one for each of {list(like)}."
-        )
+        raise InputError(f"{origin} has no array '{lacking[0]}'.", f"Give each of {list(like)}.")
     stacks = {name: _stack(origin, name, arrays[name], like[name]) for name in like}
     if len({len(stack) for stack in stacks.values()}) > 1:
-        raise InputError(
-            f"The arrays of {origin} hold different numbers of samples.", "Even them out."
-        )
-    return [
-        dict(zip(stacks, map(np.asarray, row), strict=True))
-        for row in zip(*stacks.values(), strict=True)
-    ]
+        raise InputError(f"The arrays of {origin} differ in length.", "Give one row a sample.")
+    rows = zip(*stacks.values(), strict=True)
+    return [dict(zip(stacks, map(np.asarray, row), strict=True)) for row in rows]
 
 
 def to_array(values: Any) -> NDArray[Any]:
@@ -66,9 +58,8 @@ def _stack(origin: str, name: str, values: NDArray[Any], like: NDArray[Any]) -> 
     elif like.shape == (1,) and values.ndim == 1:
         values = values[:, None]
     elif not (like.shape in (values.shape, values.shape[1:]) or unbatched):
-        raise InputError(
-            f"'{name}' in {origin} has the shape {values.shape}.", f"Give it as {like.shape}."
-        )
+        cause = f"'{name}' in {origin} has the shape {values.shape}."
+        raise InputError(cause, f"Give it as {like.shape}.")
     if values.dtype.kind not in like.dtype.kind.replace("i", "iu"):
         raise InputError(f"'{name}' in {origin} is {values.dtype}.", f"Give it as {like.dtype}.")
     if not np.isfinite(values).all():

@@ -17,7 +17,7 @@ class CaptionedPhotos:
     answers: list[int]  # for each caption, its photo's place in `photos`
 
     def digests(self) -> dict[str, str]:
-        """Of the content alone, so that another folder or a CSV saved another way has the same."""
+        """Return digests of the content alone, whatever the folder and the CSV's encoding."""
         labels = short_digest([self.captions, self.answers])
         return {"photos": files_digest(self.photos), "captions": labels}
 
@@ -30,18 +30,13 @@ def read_captions(
     places: dict[Path, int] = {}
     captions, answers = [], []
     for row in read_table(path, ("file", column)):
-        name, caption = row.cells
+        (name, caption), where = row.cells, f"{path}, line {row.line}"
         if not name or not caption:
             empty = column if name else "file"
-            raise InputError(
-                f"{path}, line {row.line}: no {empty}.", "Fill it in or delete the row."
-            )
-        photo = _find(folder, name)
-        if photo is None:
-            raise InputError(
-                f"{path}, line {row.line}: there is no photo at {folder / name}.",
-                "Write each file relative to the CSV's folder.",
-            )
+            raise InputError(f"{where}: no {empty}.", "Fill it in or delete the row.")
+        if not (photo := _find(folder, name)):
+            cause = f"{where}: there is no photo at {folder / name}."
+            raise InputError(cause, "Write each file relative to the CSV's folder.")
         captions.append(caption)
         answers.append(places.setdefault(photo, len(places)))
     if not captions:

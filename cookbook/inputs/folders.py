@@ -5,10 +5,12 @@ import random
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from cookbook.core.errors import InputError, similar_path
+from cookbook.core.errors import InputError, not_found
 from cookbook.core.files import file_digest
 from cookbook.inputs.metadata import Sidecars, find_sidecars
 from cookbook.inputs.photos import PhotoError, check_file_size, load_photo
@@ -54,7 +56,7 @@ class FoundFile(NamedTuple):
 def not_a_folder(path: Path) -> InputError:
     if path.exists():
         return InputError(f"{path} is a file.", "Name the folder that holds your photos.")
-    return InputError(f"There is no folder {path}.", similar_path(path) or " Check the path.")
+    return not_found("folder", path)
 
 
 def no_photos(folders: Iterable[Path]) -> InputError:
@@ -89,7 +91,7 @@ def found_file(file: Listed) -> FoundFile:
 def list_photos(
     roots: Iterable[Path], on_error: OnError, excluded: Callable[[str], bool] | None = None
 ) -> Iterator[list[Listed]]:
-    """Every regular file with a photo's suffix, in sorted batches from one folder each.
+    """Yield every regular file with a photo's suffix, in sorted batches from one folder each.
 
     Links are followed, and each folder is read once.
     """
@@ -117,7 +119,7 @@ def list_photos(
 def _read_folder(
     folder: bytes, on_error: OnError, excluded: Callable[[str], bool] | None
 ) -> tuple[list[bytes], list[tuple[bytes, bool]], set[str]]:
-    """The photos' names, the folders inside with whether each is a link, and the sidecars."""
+    """Return the photos' names, the subfolders with whether each is a link, and the sidecars."""
     photos, inner, sidecars = [], [], set()
     with os.scandir(folder) as listing:
         for entry in listing:
@@ -162,7 +164,7 @@ def _stamped(
 
 
 def shuffled_photos(folder: Path, seed: int) -> Iterator[Path]:
-    """Each content once, so that copies are not each other's nearest neighbours."""
+    """Yield each content once, so that copies are not each other's nearest neighbours."""
     require_photos(folder)
     files = list(walk_photos([folder]))
     random.Random(seed).shuffle(files)
@@ -179,15 +181,11 @@ def shuffled_photos(folder: Path, seed: int) -> Iterator[Path]:
 
 
 def decodable_photos(folder: Path, size: int, preprocessing: Preprocessing) -> list[Path]:
-    readable: list[Path] = []
-    for path in shuffled_photos(folder, seed=0):
-        try:
-            load_photo(path, preprocessing)
-        except InputError:
-            continue  # indexing names such files
-        readable.append(path)
-        if len(readable) == size:
-            break
-    if not readable:
+    def is_decodable(path: Path) -> bool:
+        with suppress(InputError):  # indexing names such files
+            return bool(load_photo(path, preprocessing))
+        return False
+
+    if not (readable := list(islice(filter(is_decodable, shuffled_photos(folder, 0)), size))):
         raise InputError(f"None of the photos in {folder} can be decoded.", "Name another folder.")
     return readable

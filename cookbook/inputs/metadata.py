@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Container
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from PIL import ExifTags, Image
 
+from cookbook.core.progress import warn
 from cookbook.core.text import read_text
 from cookbook.inputs.clock import time_in_name, time_in_tag, time_of_change
 from cookbook.inputs.xmp import Xmp, parse_xmp
@@ -28,14 +29,14 @@ class Capture:
     people: tuple[str, ...] = ()
 
     def with_date(self, taken_at: str | None, source: str) -> Self:
-        """Takes the date, unless a more trusted source gave one."""
+        """Take the date, unless a more trusted source gave one."""
         held = DATE_SOURCES.index(self.taken_at_source) if self.taken_at_source else None
         if taken_at and (held is None or DATE_SOURCES.index(source) < held):
             return replace(self, taken_at=taken_at, taken_at_source=source)
         return self
 
     def with_position(self, lat: float | None, lon: float | None) -> Self:
-        """Takes the position, unless there is one. Cameras without a fix write zeros."""
+        """Take the position, unless there is one. Cameras without a fix write zeros."""
         if self.lat is not None or lat is None or lon is None or lat == lon == 0:
             return self
         return replace(self, lat=lat, lon=lon) if abs(lat) <= 90 and abs(lon) <= 180 else self
@@ -55,7 +56,7 @@ def read_orientation(image: Image.Image) -> int:
 
 
 def read_capture(image: Image.Image) -> Capture:
-    """What the picture's own EXIF and XMP say."""
+    """Read the picture's own EXIF and XMP."""
     tag, gps = ExifTags.Base, _tags(image, ExifTags.IFD.GPSInfo)
     tags = _tags(image) | _tags(image, ExifTags.IFD.Exif)
     capture = (
@@ -100,7 +101,7 @@ class Sidecars(NamedTuple):
 
 
 def find_sidecars(photo: str, among: Container[str] | None = None) -> Sidecars:
-    """`a.jpg.xmp`, then `a.xmp`. `among` is the folder's listing, which saves asking for each."""
+    """Find `a.jpg.xmp`, then `a.xmp`. `among` is the folder's listing, which saves a stat each."""
     folder, name = os.path.split(photo)
     paths, stamps = [], []
     for base in (name, name.rpartition(".")[0]):
@@ -115,7 +116,7 @@ def find_sidecars(photo: str, among: Container[str] | None = None) -> Sidecars:
     return Sidecars(tuple(paths), " ".join(stamps))
 
 
-def apply_sidecars(capture: Capture, sidecars: Sidecars, warn: Callable[[str], None]) -> Capture:
+def apply_sidecars(capture: Capture, sidecars: Sidecars) -> Capture:
     for path in sidecars.paths:
         try:
             capture = capture.with_xmp(parse_xmp(read_text(Path(path), _LIMIT_MB)), "xmp-sidecar")

@@ -13,7 +13,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
-from cookbook.core.errors import InputError, similar_path
+from cookbook.core.errors import InputError, not_found
 from cookbook.core.files import PathLike, to_path
 from cookbook.core.processes import usable_cores
 from cookbook.core.progress import warn
@@ -65,7 +65,7 @@ class Decoded:
 def load_photo(path: Path, preprocessing: Preprocessing) -> Decoded:
     """Decode a photo that the user named, so that a failure is the command's."""
     if not path.is_file():
-        raise InputError(f"There is no photo at {path}.", similar_path(path) or " Check the path.")
+        raise not_found("photo at", path)
     try:
         check_file_size(path.stat().st_size)
         with path.open("rb") as stream:
@@ -103,7 +103,7 @@ def decode_photo(stream: BinaryIO, preprocessing: Preprocessing) -> Decoded:
 
 
 def peek_capture(stream: BinaryIO) -> Capture:
-    """The `capture` that decoding would give, from the header where the format allows."""
+    """Return the `capture` that decoding would give, from the header where the format allows."""
     with _as_photo_error():
         image = _open(stream)
         if image.format != "PNG":
@@ -132,10 +132,14 @@ def _as_photo_error() -> Iterator[None]:
 def to_tensor(pixels: Pixels, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """Normalise to the `(1, 3, height, width)` array that an image tower takes."""
     scaled = (pixels * preprocessing.rescale).astype(np.float32)
-    normalised = (scaled - np.array(preprocessing.mean, np.float32)) / np.array(
-        preprocessing.std, np.float32
-    )
-    return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None])
+    mean, std = np.array([preprocessing.mean, preprocessing.std], np.float32)
+    return np.ascontiguousarray(((scaled - mean) / std).transpose(2, 0, 1)[None])
+
+
+def photo_tensor(
+    photo: PathLike | Image.Image, preprocessing: Preprocessing
+) -> NDArray[np.float32]:
+    return to_tensor(photo_pixels(photo, preprocessing), preprocessing)
 
 
 def _open(stream: BinaryIO) -> Image.Image:
@@ -151,9 +155,7 @@ def _decode(image: Image.Image, preprocessing: Preprocessing) -> Decoded:
     if preprocessing.decode != "full" and image.format == "JPEG":
         image.draft(None, _least_size(preprocessing))
     if preprocessing.decode == "smallest" and image.format == "HEIF":
-        image.draft(
-            None, _least_size(preprocessing)
-        )  # its thumbnail, if that shows the same picture
+        image.draft(None, _least_size(preprocessing))  # its thumbnail, if that is the same picture
     # A progressive JPEG is held whole, however small it comes out.
     area = width * height if image.info.get("progressive") else image.width * image.height
     if area > MAX_MEGAPIXELS * 1e6:
@@ -185,16 +187,12 @@ def _least_size(preprocessing: Preprocessing) -> tuple[int, int]:
 
 
 def fitted(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    resample, kept = (
-        Image.Resampling[preprocessing.filter.upper()],
-        (preprocessing.width, preprocessing.height),
-    )
+    resample = Image.Resampling[preprocessing.filter.upper()]
+    kept = preprocessing.width, preprocessing.height
     if not preprocessing.shorter_side:
         return image.resize(kept, resample)
-    if max(image.size) > _LONGEST_STRIP * min(image.size):  # its ends would only take memory
-        image = _centre(
-            image, *(min(side, _LONGEST_STRIP * min(image.size)) for side in image.size)
-        )
+    if max(image.size) > (longest := _LONGEST_STRIP * min(image.size)):  # its ends only take memory
+        image = _centre(image, *(min(side, longest) for side in image.size))
     width, height = (preprocessing.shorter_side * side // min(image.size) for side in image.size)
     halved = math.floor if preprocessing.resize == "crop-floor" else round
     return _centre(image.resize((width, height), resample), *kept, halved=halved)

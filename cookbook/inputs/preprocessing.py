@@ -14,16 +14,10 @@ ON_FEATURES: tuple[Method, ...] = ("frame", "tsn", "tsn-learned", "split")
 MAX_FRAMES = 64
 MAX_FPS = 120
 
-
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-
-
 Positive = Annotated[float, Field(gt=0)]
-
-
 Byte = Annotated[int, Field(ge=0, le=255)]
-
-
+Decode = Literal["smallest", "reduced", "full"]
 Extent = Annotated[int, Field(ge=1, le=4096)]
 TokenId = Annotated[int, Field(ge=0)]
 # An odd margin is halved as torchvision rounds it, or for "crop-floor" as transformers does.
@@ -32,9 +26,7 @@ Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 
 
 class Preprocessing(Section):
-    decode: Annotated[
-        Literal["smallest", "reduced", "full"], Cost("photos are decoded at another size")
-    ]
+    decode: Annotated[Decode, Cost("photos are decoded at another size")]
     orientation: Annotated[Literal["upright"], Cost("photos are turned another way")]
     color: Annotated[Literal["srgb"], Cost("pixels are in another colour space")]
     background: Annotated[tuple[Byte, Byte, Byte], Cost("transparent pixels get another colour")]
@@ -55,6 +47,9 @@ class Preprocessing(Section):
         if self.shorter_side and self.shorter_side < max(self.width, self.height):
             raise ValueError("'shorter_side' must not be less than the width or the height")
         return self
+
+    def squashed(self, width: int, height: int) -> Self:
+        return self.changed(resize="squash", shorter_side=None, width=width, height=height)
 
 
 class Tokenization(Section):

@@ -18,9 +18,7 @@ from cookbook.core.text import read_text
 _LIMIT_MB = 64
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 30
-_TYPOGRAPHY = str.maketrans(
-    {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2019": "'"}
-)
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\xa0\u202f\u2019", "--  '")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = {
     mark: re.compile(
@@ -37,7 +35,7 @@ class Row:
 
 
 def read_table(path: Path, columns: tuple[str, ...]) -> list[Row]:
-    """The named columns of every row that is not blank. Other columns are ignored."""
+    """Read the named columns of every row that is not blank. Other columns are ignored."""
     header, rows = read_whole_table(path, columns)
     places = [header.index(column) for column in columns]
     return [Row(row.line, tuple(row.cells[place] for place in places)) for row in rows]
@@ -48,7 +46,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_whole_table(path: Path, required: tuple[str, ...]) -> tuple[list[str], list[Row]]:
-    """Every heading, in lower case, and every row that is not blank."""
+    """Read every heading, in lower case, and every row that is not blank."""
     lines = read_lines(path)
     start, delimiter, header = _find_header(path, lines, required)
     width = len(_without_trailing_blanks(header))
@@ -93,9 +91,8 @@ def records(
             yield line, _without_trailing_blanks([cell.strip() for cell in cells])
             line = start + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: {error}.", "Close the quote, and double any quote inside it."
-        ) from error
+        fix = "Close the quote, and double any quote inside it."
+        raise InputError(f"{path}, line {line}: {error}.", fix) from error
 
 
 def _headings(cells: list[str]) -> list[str]:
@@ -116,7 +113,7 @@ def is_number(cell: str) -> bool:
 def read_numbers(
     cells: Sequence[str], lines: Sequence[int], path: Path, what: str
 ) -> NDArray[np.float64]:
-    """The cells share one decimal mark, which any of them may show."""
+    """Parse cells that share one decimal mark, which any of them may show."""
     cells = [cell if cell.isascii() else cell.translate(_TYPOGRAPHY) for cell in cells]
     mark = _decimal_mark(cells, lines, path)
     plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})

@@ -44,9 +44,8 @@ class _SentencePieces:
         return list(self._model.encode(text))
 
     def knows(self, letter: str) -> bool:
-        return not any(
-            self._model.is_byte(i) or self._model.is_unknown(i) for i in self.encode(letter)
-        )
+        model = self._model
+        return not any(model.is_byte(i) or model.is_unknown(i) for i in self.encode(letter))
 
 
 class Tokenizer:
@@ -59,7 +58,7 @@ class Tokenizer:
         )
 
     def encode(self, text: str) -> Tokens:
-        """Markup such as `</s>` is text like any other, never a control token."""
+        """Return the padded ids. Markup such as `</s>` is plain text, never a control token."""
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"A text may have {MAX_CHARACTERS:,} characters.", "Shorten this one.")
         tokenization = self._tokenization
@@ -74,14 +73,11 @@ class Tokenizer:
         room = tokenization.length - len(start) - 1
         kept = pieces[:room]
         padding = [tokenization.pad_id] * (room - len(kept))
-        return Tokens(
-            ids=np.array([[*start, *kept, tokenization.end_id, *padding]], np.int64),
-            kept=len(kept),
-            dropped=len(pieces) - len(kept),
-        )
+        ids = np.array([[*start, *kept, tokenization.end_id, *padding]], np.int64)
+        return Tokens(ids, len(kept), dropped=len(pieces) - len(kept))
 
     def unknown_letters(self, text: str) -> str:
-        """The letters that the vocabulary lacks. A model gets their bytes, or one unknown mark."""
+        """Return the letters that the vocabulary lacks. They become bytes or `<unk>`."""
         letters = filter(str.isalpha, dict.fromkeys(text.lower()))
         return "".join(letter for letter in letters if not self._pieces.knows(letter))
 
@@ -91,7 +87,7 @@ class Tokenizer:
 
 
 def bpe_file(vocabulary: dict[str, int], merges: list[str]) -> bytes:
-    """As a bundle holds it. A merge is its two pieces with a space between."""
+    """Return the vocabulary as a bundle holds it. A merge is two pieces joined by a space."""
     return json.dumps({"merges": merges, "vocab": vocabulary}, sort_keys=True).encode()
 
 
@@ -122,7 +118,5 @@ class ClipPieces:
 
 
 def _words(text: str) -> Iterator[str]:
-    plain = "".join(
-        c if c.isascii() else _STAND_INS.get(unicodedata.category(c)[0], "!") for c in text
-    )
-    return (text[word.start() : word.end()] for word in _WORD.finditer(plain))
+    kinds = (c if c.isascii() else _STAND_INS.get(unicodedata.category(c)[0], "!") for c in text)
+    return (text[word.start() : word.end()] for word in _WORD.finditer("".join(kinds)))

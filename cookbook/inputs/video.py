@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cookbook.core.errors import InputError, needs_extra, similar_path
+from cookbook.core.errors import InputError, needs_extra, not_found
 from cookbook.core.files import atomic_file
+from cookbook.core.progress import warn
 from cookbook.inputs.photos import MAX_MEGAPIXELS, Pixels
 
 with needs_extra("video", "Reading or writing a video"):
@@ -36,14 +37,14 @@ def frame_rate(path: Path) -> float:
 
 
 def read_frames(path: Path) -> Iterator[Pixels]:
-    """Upright `(height, width, 3)` RGB, one at a time, so that any length fits in memory."""
+    """Yield upright `(height, width, 3)` RGB frames, so that any length fits in memory."""
     with _opened(path) as stream:
         for frame in stream.container.decode(stream):
             yield _upright(frame)
 
 
-def read_timed_frames(source: Path, warn: Callable[[str], None]) -> Iterator[TimedFrame]:
-    """Of a file, a camera such as /dev/video0, or `STDIN`. Damage ends it, with a warning."""
+def read_timed_frames(source: Path) -> Iterator[TimedFrame]:
+    """Read a file, a camera such as /dev/video0, or `STDIN`. Damage ends it, with a warning."""
     with _opened(source, live=True) as stream:
         step, first, seconds = 1 / float(stream.guessed_rate or _USUAL_FPS), None, 0.0
         try:
@@ -80,7 +81,7 @@ def check_video_name(path: Path) -> None:
 
 
 def write_video(path: Path, frames: Iterable[Pixels], fps: float) -> None:
-    """H.264. The file appears whole or not at all."""
+    """Write H.264. The file appears whole or not at all."""
     check_video_name(path)
     with atomic_file(path) as file, av.open(file, "w", _WRITTEN[path.suffix.lower()]) as container:
         rate = Fraction(fps).limit_denominator(1001)
@@ -109,7 +110,7 @@ def _container(path: Path, live: bool) -> Iterator[Any]:
         with path.open("rb") as file, opened(file) as container:
             yield container
     else:
-        raise InputError(f"There is no video at {path}.", similar_path(path) or " Check the path.")
+        raise not_found("video at", path)
 
 
 @contextmanager
@@ -123,7 +124,5 @@ def _opened(path: Path, *, live: bool = False) -> Iterator[Any]:
                 raise InputError(f"{path} is over {MAX_MEGAPIXELS} megapixels.", "Scale it down.")
             yield stream
     except (av.FFmpegError, OSError) as error:
-        raise InputError(
-            f"Cannot read {path} as a video ({error.strerror}).",
-            "Copy it again, or make it an MP4.",
-        ) from error
+        cause = f"Cannot read {path} as a video ({error.strerror})."
+        raise InputError(cause, "Copy it again, or make it an MP4.") from error

@@ -54,24 +54,19 @@ def run_notebooks(
     if junit.is_dir() or junit.suffix.lower() != ".xml":
         raise InputError(f"--junit must name a file that ends in .xml, not {junit}.")
     if update and not expected:
+        fix = "Name a folder of your own with --expected."
         if parameters:
-            raise InputError(
-                "The committed snapshots are of the default parameters.",
-                "To record others, name a folder for them with --expected.",
-            )
+            raise InputError("The committed snapshots are of the default parameters.", fix)
         if any("site-packages" in path.parts for path in committed):
-            raise InputError(
-                "Those snapshots are installed.", "Name your own folder with --expected."
-            )
+            raise InputError("Those snapshots are installed.", fix)
     step = update_notebook if update else check_notebook
     verdicts = [step(*run, out, path) for run, path in zip(runs, committed, strict=True)]
     if not update:
         write_junit(verdicts, junit)
     failed = any(verdict.problems for verdict in verdicts)
     lines = [line for verdict in verdicts for line in verdict.lines("updated" if update else "ok")]
-    return PlainReport(
-        {"ok": not failed, "notebooks": [v.as_json() for v in verdicts]}, lines, failed
-    )
+    report = {"ok": not failed, "notebooks": [verdict.as_json() for verdict in verdicts]}
+    return PlainReport(report, lines, failed)
 
 
 @dataclass
@@ -99,7 +94,7 @@ class Verdict:
 def check_notebook(
     notebook: Notebook, parameters: dict[str, Any], out: Path, committed: Path
 ) -> Verdict:
-    """A notebook that fails is a verdict too, so that the others are still checked."""
+    """Run and compare it. A failure is a verdict too, so that the others are still checked."""
     verdict, start = Verdict(notebook.name, committed), time.monotonic()
     if not committed.is_file():
         verdict.problems = [f"There is no {committed}. Record it with --update."]
@@ -134,10 +129,8 @@ def write_junit(verdicts: list[Verdict], path: Path) -> None:
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals)
     for verdict in verdicts:
-        name, seconds = printable(verdict.name), str(verdict.seconds)
-        case = ElementTree.SubElement(
-            suite, "testcase", classname="notebooks", name=name, time=seconds
-        )
+        about = {"name": printable(verdict.name), "time": str(verdict.seconds)}
+        case = ElementTree.SubElement(suite, "testcase", about, classname="notebooks")
         if problems := [printable(problem) for problem in verdict.problems]:
             ElementTree.SubElement(case, "failure", message=problems[0]).text = "\n".join(problems)
     ElementTree.indent(root)
@@ -147,16 +140,13 @@ def write_junit(verdicts: list[Verdict], path: Path) -> None:
 
 def _recorded(notebook: Notebook, execution: Execution, out: Path) -> Snapshot:
     if not execution.snapshot:
-        raise CheckError(
-            f"{notebook.name} wrote no snapshot.",
-            f"It must save one as {recorded_path(out, notebook.name)}, in the folder of its "
-            "parameter 'out'.",
-        )
+        fix = f"Save one as {recorded_path(out, notebook.name)}, under its parameter 'out'."
+        raise CheckError(f"{notebook.name} wrote no snapshot.", fix)
     return find_snapshot(execution.snapshot)
 
 
 def committed_folder(notebook: Notebook) -> Path:
-    """`snapshots/results` of the notebook's project."""
+    """Return `snapshots/results` of the notebook's project."""
     folder = notebook.path.absolute().parent
     return (folder.parent if folder.name == "notebooks" else folder) / "snapshots" / "results"
 
@@ -167,7 +157,7 @@ def committed_path(notebook: Notebook, folder: Path | None, *, small: bool) -> P
 
 
 def disagreements(committed: Snapshot, found: Snapshot) -> list[str]:
-    """The committed tolerances apply, so that a change cannot excuse itself."""
+    """List what differs beyond the committed tolerances, so that a change cannot excuse itself."""
     diff = diff_snapshots(committed, found)
     problems = [
         f"{name} is {new}, not {old}" for name, (old, new) in diff.identities.items() if old != new

@@ -84,32 +84,25 @@ def _run_cells(notebook: Notebook, parameters: dict[str, Any], executed: Path) -
     except papermill.PapermillExecutionError as error:
         if error.ename in (InputError.__name__, DamagedError.__name__):
             raise InputError(error.evalue) from error
-        cause = ": ".join(filter(None, (error.ename, error.evalue)))
-        raise CheckError(
-            f"{notebook.name} failed in cell {error.exec_count} ({cause}).", f"See {executed}"
-        ) from error
+        said = ": ".join(filter(None, (error.ename, error.evalue)))
+        cause = f"{notebook.name} failed in cell {error.exec_count} ({said})."
+        raise CheckError(cause, f"See {executed}") from error
     except DeadKernelError as error:
-        raise CheckError(
-            f"The kernel of {notebook.name} died, which is often a lack of memory.",
-            f"See {executed}",
-        ) from error
+        cause = f"The kernel of {notebook.name} died, which is often a lack of memory."
+        raise CheckError(cause, f"See {executed}") from error
     return list(document.cells)
 
 
 @contextmanager
 def _this_python_as_kernel() -> Iterator[None]:
-    """A user's own `python3` kernel may belong to another environment, so ours goes first."""
+    """Put our kernel first: a user's own `python3` may belong to another environment."""
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec = {
-        "argv": [*launch, "--log-level=CRITICAL"],
-        "display_name": "Python 3",
-        "language": "python",
-    }
+    spec = {"argv": [*launch, "--log-level=CRITICAL"], "display_name": "Python 3"}
     before = os.environ.get("JUPYTER_PATH")
     with tempfile.TemporaryDirectory() as folder:
         kernel = Path(folder, "kernels", _KERNEL)
         kernel.mkdir(parents=True)
-        (kernel / "kernel.json").write_text(json.dumps(spec))
+        (kernel / "kernel.json").write_text(json.dumps(spec | {"language": "python"}))
         os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, (folder, before)))
         try:
             yield

@@ -14,14 +14,7 @@ from cookbook.backends.config import PLAIN_ONNX
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.layers import run_graph
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.snapshot import (
-    NETWORK,
-    SIDES,
-    SearchSnapshot,
-    Side,
-    Snapshot,
-    Tensor,
-)
+from cookbook.bundle.snapshot import NETWORK, SIDES, SearchSnapshot, Side, Snapshot, Tensor
 from cookbook.core.errors import CheckError, InputError, first_sentence
 from cookbook.core.processes import isolated
 from cookbook.core.progress import warn
@@ -65,11 +58,11 @@ class Subject:
 def load_subject(
     model: str, size: int, photos: str, mean: Sequence[float], std: Sequence[float]
 ) -> Subject:
-    """In float32, and decoding every pixel."""
+    """Load a model in float32, decoding every pixel, with a sample and its expected outputs."""
     if (found := resolve_model(model)).is_for_search:
         photo_folder(photos)  # a mistyped folder should fail before the download
         return _of_towers(found.search_snapshot().in_float32(), size, photos)
-    network = resolve_model(model).network(mean=mean, std=std)
+    network = found.network(mean=mean, std=std)
     inputs, preprocessing = network.sample(size, photos), network.preprocessing
     piece = Piece(
         network.module,
@@ -117,9 +110,8 @@ def _of_towers(snapshot: SearchSnapshot, size: int, photos: str) -> Subject:
 def bundle_for(model: str) -> Bundle:
     """Return the bundle of a snapshot. A model that has none goes to MNN."""
     found = resolve_model(model)
-    return (
-        load(model) if found.snapshot and found.source != model else exporter(found)(Target("mnn"))
-    )
+    names_a_snapshot = found.snapshot and found.source != model
+    return load(model) if names_a_snapshot else exporter(found)(Target("mnn"))
 
 
 def exporter(model: ModelRef) -> Callable[[Target], Bundle]:
@@ -131,7 +123,7 @@ def exporter(model: ModelRef) -> Callable[[Target], Bundle]:
 
 
 def parity_rows(model: str, size: int, photos: str = "", **picture: Any) -> dict[str, Cells]:
-    """One row for a network, and two for photo search. A cell is the worst cosine of the sample."""
+    """Return a row for each graph, with the sample's worst cosine on each runtime."""
     if resolve_model(model).is_for_search:
         towers = Towers(resolve_model(model).search_snapshot())
         return {f"{model}, {side}": _tower_row(towers, side, size, photos) for side in SIDES}
@@ -149,14 +141,12 @@ def _tower_row(towers: Towers, side: Side, size: int, photos: str) -> Cells:
     specs = snapshot.graph_specs()[side].inputs
     tensors = towers.tensors(side, check_sample(size, snapshot.preprocessing, photos))
     samples = [dict.fromkeys(specs, tensor) for tensor in tensors]
-    expected = list(
-        map(TorchRunner(load_tower(towers.checkpoint, side, towers.snapshot), specs).run, samples)
-    )
+    in_torch = TorchRunner(load_tower(towers.checkpoint, side, snapshot), specs)
 
     def graph_for(target: Target) -> Graph:
         return towers.on_runtime(target.attempts(), [side]).graph(side)
 
-    return _row(graph_for, samples, expected)
+    return _row(graph_for, samples, list(map(in_torch.run, samples)))
 
 
 def _row(

@@ -84,16 +84,12 @@ def missing_tools(*, aarch64: bool = False) -> list[str]:
 
 
 def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classifier:
-    """With the layers that these networks need. ncnn itself is built once, and cached."""
+    """Build the example with the layers that these networks need. ncnn's build is cached."""
     if missing := missing_tools(aarch64=aarch64):
         raise InputError(f"Building the C++ example needs {', '.join(missing)}.", "Install them.")
     lines = [line for path in params for line in read_param(path)]
     layers = _LAYERS | {line.operator.lower() for line in lines}
-    if any(
-        line.number(_INT8_SETTINGS[line.operator])
-        for line in lines
-        if line.operator in _INT8_SETTINGS
-    ):
+    if any(line.number(_INT8_SETTINGS.get(line.operator, -1)) for line in lines):
         layers |= _INT8_LAYERS
     common = ["-DCMAKE_BUILD_TYPE=Release", *(_CROSS if aarch64 else ())]
     key = [_SHA256, sorted(layers), _OFF, _QUICKER, common]
@@ -108,9 +104,8 @@ def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classi
 
     sources = [file_digest(file) for file in sorted(shipped("cpp").glob("*.*"))]
     program = str(cached_folder("classify", [key, sources], build_example) / "classify")
-    return Classifier(
-        [_EMULATOR, "-L", "/usr/aarch64-linux-gnu", program] if aarch64 else [program]
-    )
+    emulator = [_EMULATOR, "-L", "/usr/aarch64-linux-gnu"] if aarch64 else []
+    return Classifier([*emulator, program])
 
 
 def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
@@ -119,9 +114,9 @@ def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
         with tarfile.open(fileobj=io.BytesIO(_download())) as archive:
             archive.extractall(scratch, filter="data")
         source, prefix = Path(scratch, _RELEASE), Path(scratch, "installed")
-        preprocessing = source / "src/CMakeLists.txt"
-        preprocessing.write_text(preprocessing.read_text() + _QUICKER)
-        known = re.findall(r"^ncnn_add_layer\((\w+)", preprocessing.read_text(), re.M)
+        cmake_file = source / "src/CMakeLists.txt"
+        cmake_file.write_text(cmake_file.read_text() + _QUICKER)
+        known = re.findall(r"^ncnn_add_layer\((\w+)", cmake_file.read_text(), re.M)
         options = [
             *(f"-DWITH_LAYER_{n.lower()}={'ON' if n.lower() in layers else 'OFF'}" for n in known),
             *(f"-DNCNN_{name}=OFF" for name in _OFF),
@@ -133,13 +128,12 @@ def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
 
 
 def _download() -> bytes:
-    """By hand, because pip fails on the archive's version stamp."""
+    """Download ncnn's source without pip, which fails on the archive's version stamp."""
     index = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/ncnn/"
     try:
         with urllib.request.urlopen(index, timeout=60) as page:
-            links = re.findall(
-                rf'href="([^"]*{re.escape(_RELEASE)}\.tar\.gz)', page.read().decode()
-            )
+            listing = page.read().decode()
+        links = re.findall(rf'href="([^"]*{re.escape(_RELEASE)}\.tar\.gz)', listing)
         with urllib.request.urlopen(urljoin(index, links[0]), timeout=300) as file:
             archive: bytes = file.read()
     except (OSError, IndexError) as error:

@@ -35,9 +35,7 @@ class Notebook:
                 if "parameters" in cell["metadata"].get("tags", ())
             ]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{path} is not a Jupyter notebook.", "Name an .ipynb file."
-            ) from error
+            raise InputError(f"{path} is not a Jupyter notebook.", "Name an .ipynb.") from error
         return cls(path, _literals("\n".join(sources), path), small)
 
     @property
@@ -46,7 +44,7 @@ class Notebook:
 
 
 def find_notebooks(references: Sequence[str]) -> list[Notebook]:
-    """By path, or a shipped one by `05_search`, `05` or `search`. With none named, all of them."""
+    """Find each by path, or a shipped one by `05_search`, `05` or `search`. None means all."""
     known = {path.stem: path for path in sorted(shipped("notebooks").glob("*.ipynb"))}
     aliases = {alias: known[name] for name in known for alias in (name, *name.split("_", 1))}
     paths = []
@@ -64,7 +62,7 @@ def find_notebooks(references: Sequence[str]) -> list[Notebook]:
 def assign_parameters(
     notebooks: Sequence[Notebook], typed: Sequence[Sequence[str]], *, small: bool
 ) -> list[dict[str, Any]]:
-    """Each notebook's parameters. A `-p` pair goes to every notebook that declares it."""
+    """Return each notebook's parameters. A `-p` pair goes to every notebook that declares it."""
     declared = sorted({name for notebook in notebooks for name in notebook.defaults})
     for name, _ in typed:
         if name not in declared:
@@ -85,7 +83,7 @@ def assign_parameters(
 
 
 def _like_default(name: str, text: str, default: object) -> object:
-    """The default decides the type, so that `00123456` stays a string where one is wanted."""
+    """Parse a value as its default's type, so that `00123456` can stay a string."""
     try:
         if default is None or isinstance(default, str):
             return text
@@ -111,9 +109,8 @@ def _literals(source: str, path: Path) -> dict[str, Any]:
                 ):
                     defaults[name] = ast.literal_eval(value)
     except (SyntaxError, ValueError) as error:
-        raise InputError(
-            f"The parameters cell of {path} may only assign plain literals, as in: top_k = 5"
-        ) from error
+        cause = f"The parameters cell of {path} may only assign plain literals."
+        raise InputError(cause, "Write each as in: top_k = 5") from error
     return defaults
 
 
@@ -129,10 +126,8 @@ def record(
 ) -> Path:
     """Write a notebook's snapshot, with its results, where `cookbook run` expects it."""
     path = recorded_path(Path(out).expanduser(), notebook)
-    measured = snapshot.changed(
-        results=results, data=data, seeds=seeds or {}, tolerances=tolerances
-    )
-    save_snapshot(measured.with_versions(), path)
+    records = {"results": results, "data": data, "seeds": seeds or {}, "tolerances": tolerances}
+    save_snapshot(snapshot.changed(**records).with_versions(), path)
     return path
 
 

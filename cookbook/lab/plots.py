@@ -61,9 +61,8 @@ def plot_bars(title: str, unit: str, groups: Mapping[str, Mapping[str, float]]) 
     axes, height = _axes(title, unit, ""), 0.8 / len(series)
     for at, name in enumerate(series):
         values = [group.get(name, np.nan) for group in groups.values()]
-        bars = axes.barh(
-            np.arange(len(groups)) + (at + 0.5) * height - 0.4, values, height, label=name
-        )
+        rows = np.arange(len(groups)) + (at + 0.5) * height - 0.4
+        bars = axes.barh(rows, values, height, label=name)
         axes.bar_label(bars, fmt="%.3g", padding=2, fontsize=8)
     axes.set_yticks(range(len(groups)), list(groups))
     axes.invert_yaxis()
@@ -127,12 +126,8 @@ class Trial(NamedTuple):
 
 def plot_tradeoffs(methods: Mapping[str, Sequence[Trial]], chosen: Mapping[str, Trial]) -> None:
     """Every setting against time. Against memory and build time, each method's chosen one."""
-    figure, panels = plt.subplot_mosaic(
-        [["ms", "ms"], ["mb", "build_s"]],
-        figsize=(9, 7),
-        height_ratios=(3, 2),
-        layout="constrained",
-    )
+    figure = plt.figure(figsize=(9, 7), layout="constrained")
+    panels = figure.subplot_mosaic([["ms", "ms"], ["mb", "build_s"]], height_ratios=(3, 2))
     for at, (name, trials) in enumerate(methods.items()):
         marker, color = "os^vDP<>X*"[at % 10], f"C{at}"
         times, recalls = [trial.ms for trial in trials], [trial.recall for trial in trials]
@@ -154,9 +149,8 @@ def plot_tradeoffs(methods: Mapping[str, Sequence[Trial]], chosen: Mapping[str, 
 
 def frames_figure(frames: Mapping[str, Pixels]) -> Figure:
     figure = Figure(figsize=(10, 2.8), layout="constrained")
-    for axes, (title, pixels) in zip(
-        figure.subplots(1, len(frames), squeeze=False)[0], frames.items(), strict=True
-    ):
+    row = figure.subplots(1, len(frames), squeeze=False)[0]
+    for axes, (title, pixels) in zip(row, frames.items(), strict=True):
         axes.imshow(pixels)
         axes.set_title(title, parse_math=False)
         axes.axis("off")

@@ -88,15 +88,13 @@ class Trial:
             "vague word and day": self._questions(vague, when=lambda s: f"on {s.taken_at.date()}"),
         }
 
-    def searched(self, questions: Questions, preprocessing: Ranking | None = None) -> Ranks:
-        """The ranks that `cookbook search` gives, from the sentences and the files alone."""
+    def searched(self, questions: Questions, ranking: Ranking | None = None) -> Ranks:
+        """Return the ranks that `cookbook search` gives, from the sentences and the files alone."""
         queries = [self.searcher.read(sentence) for sentence in questions.sentences]
         vectors = self._embed([query.text for query in queries])
         ranks = []
         for query, vector, answer in zip(queries, vectors, questions.answers, strict=True):
-            paths = [
-                hit.photo.path for hit in self.searcher.rank(query, vector, _DEPTH, preprocessing)
-            ]
+            paths = [hit.photo.path for hit in self.searcher.rank(query, vector, _DEPTH, ranking)]
             ranks.append([*paths, str(self.photos[answer])].index(str(self.photos[answer])) + 1)
         return np.array(ranks)
 
@@ -120,10 +118,8 @@ class Trial:
         cosines = self._embed([caption for caption, _ in asked]) @ self._photo_vectors.T
         ages = np.array([stamp.age_days for stamp in self._stamps], float)
         half_life = self.searcher.bundle.search_snapshot.ranking.freshness_half_life_days
-        freshness = freshness_signal(ages, half_life)
-        return Questions(
-            sentences, answers, cosines.astype(float), same(when), same(where), freshness
-        )
+        signals = same(when), same(where), freshness_signal(ages, half_life)
+        return Questions(sentences, answers, cosines.astype(float), *signals)
 
     @cached_property
     def _photo_vectors(self) -> Floats:

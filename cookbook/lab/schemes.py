@@ -55,10 +55,8 @@ class SchemeTable:
             self.add_graphs(name, written)
 
     def add_float16(self) -> None:
-        models = {
-            p: in_float16(onnx.load(session.graph.path)) for p, session in self._graphs.items()
-        }
-        self.add_onnx("float16", models)
+        paths = {part: session.graph.path for part, session in self._graphs.items()}
+        self.add_onnx("float16", {part: in_float16(onnx.load(paths[part])) for part in paths})
 
     def add_onnx(self, name: str, models: Mapping[str, onnx.ModelProto]) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import metadata
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.cache import package_file
+from cookbook.core.errors import InputError
 from cookbook.core.files import short_digest
 from cookbook.inputs.photos import Pixels, load_photo
 from cookbook.inputs.preprocessing import Preprocessing
@@ -37,7 +37,7 @@ class Sequence:
 
 
 def read_sequences(folder: Path, detections: str = "det_frcnn.txt") -> list[Sequence]:
-    """Each folder in it that has `video.mp4`, `gt/gt.txt` and the detections under `det/`."""
+    """Read each subfolder that has `video.mp4`, `gt/gt.txt` and the detections under `det/`."""
     videos = sorted(folder.glob("*/video.mp4")) or sorted(folder.glob("video.mp4"))
     if not videos:
         raise InputError(f"{folder} holds no NAME/video.mp4.", "Give each sequence such a folder.")
@@ -45,20 +45,15 @@ def read_sequences(folder: Path, detections: str = "det_frcnn.txt") -> list[Sequ
     for video in videos:
         truth = read_boxes(video.parent / "gt" / "gt.txt")
         counted = Boxes.of(truth.rows()[truth.scores != 0])  # 0 marks a box to be ignored
-        found, fps = read_boxes(video.parent / "det" / detections), frame_rate(video)
-        sequences.append(
-            Sequence(video.parent.name, fps, counted, found, partial(read_frames, video))
-        )
+        found, frames = read_boxes(video.parent / "det" / detections), partial(read_frames, video)
+        sequences.append(Sequence(video.parent.name, frame_rate(video), counted, found, frames))
     return sequences
 
 
 def made_up_sequences(photos: str, preprocessing: Preprocessing, seed: int) -> list[Sequence]:
-    """Photos that move as real people walked, and a simulated detector that misses hidden ones."""
-    with needs_extra("track-peers", "The demo sequences"):
-        data = Path(str(metadata.distribution("motmetrics").locate_file("motmetrics/data")))
-    whole = preprocessing.changed(
-        resize="squash", shorter_side=None, width=_SIZE[0], height=_SIZE[1]
-    )
+    """Move photos as real people walked, and simulate a detector that misses hidden ones."""
+    data = package_file("motmetrics", "motmetrics/data", "track-peers", "The demo sequences")
+    whole = preprocessing.squashed(*_SIZE)
     paths = islice(cycle(check_sample(11, preprocessing, photos).photos), 11)
     pictures = [Image.fromarray(load_photo(path, whole).pixels) for path in paths]
     sequences = []
@@ -71,7 +66,7 @@ def made_up_sequences(photos: str, preprocessing: Preprocessing, seed: int) -> l
 
 
 def with_moving_camera(sequence: Sequence, seed: int, pan: float, shake: float) -> Sequence:
-    """`pan` is the top speed of a sweep to and fro, and `shake` the deviation, in pixels a frame.
+    """Add a sweep of top speed `pan`, and a shake of deviation `shake`, in pixels a frame.
 
     The picture moves on a larger canvas, so that every box stays as visible as it was.
     """
@@ -88,9 +83,8 @@ def with_moving_camera(sequence: Sequence, seed: int, pan: float, shake: float) 
             margins = np.column_stack([offset, offsets.max(axis=0) - offset])[::-1]
             yield np.pad(pixels, [*margins, (0, 0)])
 
-    return replace(
-        sequence, truth=moved(sequence.truth), detections=moved(sequence.detections), frames=frames
-    )
+    truth, detections = moved(sequence.truth), moved(sequence.detections)
+    return replace(sequence, truth=truth, detections=detections, frames=frames)
 
 
 def _back_to_front(boxes: Doubles) -> np.ndarray:

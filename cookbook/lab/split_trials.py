@@ -24,9 +24,9 @@ from cookbook.video.device import Device
 from cookbook.video.model import Verdict, VideoModel
 
 HOST = "127.0.0.1"
-_START_SECONDS = 10  # seconds
+_START_SECONDS = 10
 _PACE = 0.02  # seconds between frames
-_RESTART_SECONDS = 30  # seconds
+_RESTART_SECONDS = 30
 
 
 class Mosquitto:
@@ -77,9 +77,8 @@ def slow_link(port: int, round_trip_ms: float) -> Iterator[str]:
     """The address of a relay for one connection. It holds all bytes for half that, each way."""
     with socket.create_server((HOST, 0)) as listener:
         listener.settimeout(_START_SECONDS)
-        threading.Thread(
-            target=_relay, args=(listener, port, round_trip_ms / 2e3), daemon=True
-        ).start()
+        link = listener, port, round_trip_ms / 2e3
+        threading.Thread(target=_relay, args=link, daemon=True).start()
         yield f"{HOST}:{listener.getsockname()[1]}"
 
 
@@ -126,9 +125,8 @@ def latency(
     ):
         for number in range(len(window) + runs):
             start = time.perf_counter()
-            device.send(
-                number, number / model.video.fps, model.encode(window[number % len(window)])
-            )
+            vector = model.encode(window[number % len(window)])
+            device.send(number, number / model.video.fps, vector)
             encoded = time.perf_counter()
             for verdict in device.verdicts(leaving=0):
                 if verdict.lost:

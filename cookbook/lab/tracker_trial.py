@@ -49,12 +49,10 @@ def _published(kind: Any, sequence: Sequence, **options: Any) -> Boxes:
     tracker, detections, rows = kind(frame_rate=sequence.fps, **options), sequence.detections, []
     frames = sequence.frames() if kind is trackers.BoTSORTTracker else repeat(None)
     for frame, pixels in zip(range(1, detections.frames.max() + 1), frames, strict=False):
-        boxes, scores = (
-            a[detections.in_frame(frame)] for a in (detections.boxes, detections.scores)
-        )
-        given = supervision.Detections(
-            np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), confidence=scores
-        )
+        here = detections.in_frame(frame)
+        starts, sizes = np.hsplit(detections.boxes[here], 2)
+        xyxy = np.hstack([starts, starts + sizes])
+        given = supervision.Detections(xyxy, confidence=detections.scores[here])
         found = tracker.update(given, None if pixels is None else pixels[..., ::-1].copy())
         for corners, identity in zip(found.xyxy, found.tracker_id, strict=True):
             if identity >= 0:

@@ -48,8 +48,7 @@ bool RegisterModelOperators(Resolver& resolver) {{
 
 def _adding(operator: str) -> str:
     if operator == OPERATOR:
-        return (
-            "AddCustom(tflite::micro::kTableHardSwish, tflite::micro::Register_TABLE_HARD_SWISH())"
-        )
+        space = "tflite::micro"
+        return f"AddCustom({space}::kTableHardSwish, {space}::Register_TABLE_HARD_SWISH())"
     words = (word if word[0].isdigit() else word.title() for word in operator.split("_"))
     return f"Add{_METHODS.get(operator) or ''.join(words).replace('Lstm', 'LSTM')}()"

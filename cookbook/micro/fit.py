@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cookbook.core.errors import InputError, similar_path
+from cookbook.core.errors import InputError, first_line, not_found, too_large
 from cookbook.core.processes import CrashError, isolated
 from cookbook.micro.interpreter import Micro
 from cookbook.micro.model_file import count_operators, swap_hard_swish, unpack
@@ -17,6 +17,7 @@ from cookbook.micro.single_op import check_layout
 LARGEST_ARENA = 2**28
 MOST_MODEL_MB = 256
 _ARENA_STEP = 16
+Values = Sequence[NDArray[Any]]  # a model's inputs or outputs, in their order
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,11 @@ class Fit:
 
 
 def read_model(file: Path) -> bytes:
-    """A user's .tflite file, checked, with its weights inside and our operator in place."""
+    """Read and check a .tflite file, and put its weights inside and our operator in place."""
     if not file.is_file():
-        raise InputError(f"There is no file {file}.", similar_path(file) or " Check the path.")
+        raise not_found("file", file)
     if file.stat().st_size > MOST_MODEL_MB * 2**20:
-        raise InputError(
-            f"{file} is over the limit of {MOST_MODEL_MB} MB.", "Is it the right file?"
-        )
+        raise too_large(file, MOST_MODEL_MB)
     try:
         return isolated(_checked_and_swapped, file.read_bytes())
     except CrashError as crash:
@@ -53,41 +52,34 @@ def _checked_and_swapped(data: bytes) -> bytes:
     try:
         return swap_hard_swish(data)
     except (IndexError, TypeError) as error:
-        raise InputError(
-            "The model is damaged: it names parts that it lacks.", "Copy it again."
-        ) from error
+        raise InputError("The model is damaged: parts are missing.", "Copy it again.") from error
 
 
 def measure_fit(data: bytes) -> Fit:
-    run_safely(data, None)  # with room to spare, any failure is the model's own
+    run_safely(data, ())  # with room to spare, any failure is the model's own
     return Fit(count_operators(unpack(data)), len(data), isolated(_smallest_arena, data))
 
 
 def run_safely(
     data: bytes,
-    samples: Sequence[Sequence[NDArray[Any]]] | None,
+    samples: Sequence[Values],
     arena: int = LARGEST_ARENA,
     *,
     with_operator: bool = True,
-) -> list[list[NDArray[Any]]]:
-    """Any bytes and any arena end in outputs or in an error. No samples means zeros."""
+) -> list[Values]:
+    """Run any bytes in any arena without crashing this process. No samples means zeros."""
     try:
         return isolated(_run, data, samples, arena, with_operator)
     except CrashError as crash:
         if arena < LARGEST_ARENA:
             run_safely(data, samples, with_operator=with_operator)
-            raise InputError(
-                f"An arena of {arena:,} bytes is too small: TFLite Micro crashed.", "Give it more."
-            ) from crash
-        said = crash.printed.last_lines()
-        raise InputError(
-            f"The model is damaged, or beyond TFLite Micro: {crash} ({said})."
-        ) from crash
+            cause = f"An arena of {arena:,} bytes is too small: TFLite Micro crashed."
+            raise InputError(cause, "Give it more.") from crash
+        said = f"{crash} ({crash.printed.last_lines()})"
+        raise InputError(f"The model is damaged, or beyond TFLite Micro: {said}.") from crash
 
 
-def _run(
-    data: bytes, samples: Sequence[Sequence[NDArray[Any]]] | None, arena: int, with_operator: bool
-) -> list[list[NDArray[Any]]]:
+def _run(data: bytes, samples: Sequence[Values], arena: int, with_operator: bool) -> list[Values]:
     check_layout()
     _verify(data)
     micro = Micro(data, arena, with_operator=with_operator)
@@ -95,18 +87,18 @@ def _run(
 
 
 def _verify(data: bytes) -> None:
-    """TFLite Micro trusts every offset in a file. LiteRT checks them as it loads."""
+    """Have LiteRT check the file's offsets, all of which TFLite Micro would trust."""
     from ai_edge_litert.interpreter import Interpreter
 
     try:
         Interpreter(model_content=data)
     except (ValueError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f"The model is damaged ({cause}).", "Copy or convert it again.") from error
 
 
 def _smallest_arena(data: bytes) -> int:
-    """By halving. A size counts if the model gives the outputs that it gives with room."""
+    """Bisect for the smallest arena in which the model gives the same outputs as in a large one."""
     roomy = Micro(data, LARGEST_ARENA)
     expected = [array.tobytes() for array in roomy.run(roomy.zeros())]
 

@@ -66,3 +66,14 @@ def _explained(said: str, arena: int, unregistered: list[str]) -> InputError:
     if _ARENA_FAULT.search(said):
         return InputError(f"An arena of {arena:,} bytes is too small ({first}).", "Give it more.")
     return InputError(f"TFLite Micro refuses the model: {'; '.join(said.split(chr(10))[:2])}")
+
+
+def open_in_litert(data: bytes, resolver: str) -> Any:
+    """Return LiteRT's interpreter on one thread, with the kernels of an `OpResolverType`."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType[resolver]
+    with quietly():
+        lite = Interpreter(model_content=data, num_threads=1, experimental_op_resolver_type=kernels)
+        lite.allocate_tensors()
+    return lite

@@ -72,18 +72,10 @@ class Core:
 def _cortex_m(cpu: str, board: str, base: int, *kernels: str) -> Core:
     """Everything lies in the board's first RAM, which starts at `base` with the vector table."""
     layout = f"-Wl,--section-start=.vectors={base:#x},-Ttext={base + 0x400:#x}"
-    bare = (
-        "-mthumb",
-        "-mfloat-abi=hard",
-        "-ffreestanding",
-        "-nostdlib",
-        f"-DBASE={base:#x}",
-        layout,
-    )
+    bare = ("-mthumb", "-mfloat-abi=hard", "-ffreestanding", "-nostdlib")
+    compiler = ("arm-none-eabi-gcc", f"-mcpu={cpu}", *bare, f"-DBASE={base:#x}", layout)
     machine = ("-M", board, "-nographic", "-nic", "none", "-semihosting", "-kernel")
-    return Core(
-        ("arm-none-eabi-gcc", f"-mcpu={cpu}", *bare), ("qemu-system-arm", *machine), kernels
-    )
+    return Core(compiler, ("qemu-system-arm", *machine), kernels)
 
 
 HOST = Core(("cc",), (), ("plain", "apply"))

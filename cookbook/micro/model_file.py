@@ -65,9 +65,8 @@ def operator_code(name: str) -> Any:
 def operator_name(code: Any) -> str:
     if custom := code.customCode:
         return custom if isinstance(custom, str) else str(custom.decode(errors="replace"))
-    names = {
-        number: name for name, number in vars(schema().BuiltinOperator).items() if name.isupper()
-    }
+    builtins = vars(schema().BuiltinOperator)
+    names = {number: name for name, number in builtins.items() if name.isupper()}
     number = max(code.builtinCode, code.deprecatedBuiltinCode)
     return str(names.get(number, f"number {number}"))
 
@@ -107,8 +106,6 @@ def swap_hard_swish(data: bytes) -> bytes:
 def with_builtin(data: bytes) -> bytes:
     """The other way round, for a runtime that lacks our operator."""
     model = unpack(data)
-    codes = model.operatorCodes
-    model.operatorCodes = [
-        operator_code(BUILTIN) if operator_name(c) == OPERATOR else c for c in codes
-    ]
+    codes, builtin = model.operatorCodes, operator_code(BUILTIN)
+    model.operatorCodes = [builtin if operator_name(code) == OPERATOR else code for code in codes]
     return pack(model)

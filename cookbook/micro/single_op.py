@@ -1,4 +1,4 @@
-"""The right answers of an int8 HardSwish, in exact fractions."""
+"""One int8 HardSwish: run alone in TFLite Micro, and computed in exact fractions."""
 
 import math
 from fractions import Fraction
@@ -100,9 +100,7 @@ def check_layout() -> None:
     scales = Scales(0.043, -7, 0.029, -101)
     (found,) = single_op(OPERATOR, len(ALL_CODES), scales).run([ALL_CODES])
     if not np.array_equal(found, exact_hard_swish(ALL_CODES, scales)):
-        raise CheckError(
-            "This tflite-micro is not laid out as wheel_api.h says.", "Install it again."
-        )
+        raise CheckError("This tflite-micro is not laid out as wheel_api.h says.", "Reinstall it.")
 
 
 def _scale(name: str, value: object) -> float:

@@ -2,10 +2,11 @@
 
 import ctypes
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from cookbook.core.cache import package_versions
 from cookbook.core.errors import InputError
 
 VERSION = "0.dev20261023182759"  # the one whose layout host/wheel_api.h describes
@@ -39,11 +40,7 @@ def schema() -> Any:
 
 @cache
 def _check_version() -> None:
-    try:
-        found = metadata.version("tflite-micro")
-    except metadata.PackageNotFoundError:
-        found = None
-    if found != VERSION:
+    if (found := package_versions(["tflite-micro"]).get("tflite-micro")) != VERSION:
         raise InputError(
             f"This needs tflite-micro {VERSION}, whose private layout the operator relies on, and "
             f"{found or 'none'} is installed.",

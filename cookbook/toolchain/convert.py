@@ -17,7 +17,7 @@ from cookbook.backends.graph import Arrays, Conversion, Graph
 from cookbook.backends.layers import locate_crash, locate_drift, run_graph
 from cookbook.backends.onnxruntime.converter import export_onnx
 from cookbook.backends.onnxruntime.rewrites import apply_rewrites
-from cookbook.core.errors import CheckError, InputError, needs_extra
+from cookbook.core.errors import CheckError, InputError, first_line, needs_extra
 from cookbook.core.processes import CrashError, add_to_log, isolated, quietly
 from cookbook.core.progress import announce
 from cookbook.toolchain.models.modules import TorchRunner
@@ -76,11 +76,8 @@ def _write(
 
     purpose = f"Exporting to {settings.runtime}"
     converter = graph.runtime.module("converter", purpose)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        needs_extra(graph.runtime.host_extra, purpose),
-        _failing(log),
-    ):
+    extra = needs_extra(graph.runtime.host_extra, purpose)
+    with tempfile.TemporaryDirectory() as scratch, extra, _failing(log):
         converter.convert(Conversion(module, examples, graph, to_onnx, Path(scratch), log))
 
 
@@ -98,9 +95,9 @@ def _failing(log: Path) -> Iterator[None]:
             causes.append(causes[-1].__cause__)
         texts = [re.sub(r"\x1b\[\d+m", "", str(cause)) for cause in reversed(causes)]
         operators = list(dict.fromkeys(_OPERATOR.findall(" ".join(texts))))[:3]
-        first_line = texts[0].strip().partition("\n")[0].strip(": ")[:300]
+        said = first_line(texts[0]).strip(": ")[:300]
         at = f" at {', '.join(operators)}" if operators else ""
-        raise CheckError(f"the converter stopped{at}: {first_line}") from error
+        raise CheckError(f"the converter stopped{at}: {said}") from error
 
 
 def _run(graph: Graph, samples: Sequence[Arrays], log: Path) -> list[Arrays]:
@@ -108,9 +105,7 @@ def _run(graph: Graph, samples: Sequence[Arrays], log: Path) -> list[Arrays]:
         return isolated(run_graph, graph, list(samples), log=log)
     except CrashError as crash:
         where = locate_crash(graph, samples[0]) or crash.printed.last_lines()
-        raise CheckError(
-            f"the runtime crashed on the converted graph, and {crash}: {where}"
-        ) from crash
+        raise CheckError(f"the runtime crashed on the new graph, and {crash}: {where}") from crash
     except InputError as error:
         raise CheckError(error.cause) from error
 
@@ -129,10 +124,8 @@ def _locate(
         for sample, a, b in zip(samples, expected, found, strict=True)
         if not measure_agreement([a], [b]).within(tolerance)
     ]
-    if wrong[0] is not samples[0]:
-        hint = "It is right on the example, so the model may branch on its input's values. "
-    else:
-        hint = ""
+    branches = "It is right on the example, so the model may branch on its input's values. "
+    hint = "" if wrong[0] is samples[0] else branches
     with tempfile.TemporaryDirectory() as folder:
         reference = replace(graph, path=Path(folder, "reference.onnx"), settings=PLAIN_ONNX)
         try:

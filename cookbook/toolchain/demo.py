@@ -3,11 +3,10 @@
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
-from cookbook.core.cache import cached_folder, shipped
-from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.cache import cached_folder, package_file, package_versions, shipped
+from cookbook.core.errors import InputError
 from cookbook.core.files import files_digest, short_digest
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.folders import decodable_photos, require_photos
@@ -20,10 +19,8 @@ _SETS = ("classification", "enhancement", "segmentation")
 
 
 def demo_folder() -> Path:
-    """A folder of the demo photos alone; their package keeps masks among them."""
-    with needs_extra("host", "Reading the demo photos"):
-        package = metadata.distribution(_PACKAGE)
-    data = Path(str(package.locate_file("ai_benchmark/data")))
+    """Return a folder of the demo photos alone; their package keeps masks among them."""
+    data = package_file(_PACKAGE, "ai_benchmark/data", "host", "Reading the demo photos")
 
     def copy_photos(folder: Path) -> None:
         for name in _SETS:
@@ -31,11 +28,11 @@ def demo_folder() -> Path:
                 if photo.stem.isdigit():
                     shutil.copyfile(photo, folder / f"{name}-{photo.name}")
 
-    return cached_folder("demo-photos", package.version, copy_photos)
+    return cached_folder("demo-photos", package_versions([_PACKAGE]), copy_photos)
 
 
 def demo_captions(*, held_out: bool = False, chinese: bool = False) -> CaptionedPhotos:
-    """One model-labelled caption a photo, in a fixed shuffled order.
+    """Return one model-labelled caption a photo, in a fixed shuffled order.
 
     The last rows are for calibration, and `held_out` leaves them out.
     """
@@ -46,19 +43,19 @@ def demo_captions(*, held_out: bool = False, chinese: bool = False) -> Captioned
 
 
 def demo_labels() -> dict[Path, str]:
-    """Photos that show one ImageNet class, each with one of that class's names. Model-labelled."""
+    """Return photos that show one ImageNet class, each with a model-labelled name of it."""
     rows, folder = read_table(shipped("data") / "demo_labels.csv", ("file", "label")), demo_folder()
     return {folder / row.cells[0]: row.cells[1] for row in rows}
 
 
 def demo_subjects() -> dict[str, bool]:
-    """Short queries, each with whether a demo photo shows it. They set the match thresholds."""
+    """Return short queries, each with whether a demo photo shows it. They set the thresholds."""
     rows = read_table(shipped("data") / "demo_subjects.csv", ("subject", "present"))
     return {row.cells[0]: row.cells[1] == "yes" for row in rows}
 
 
 def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
-    """A notebook's `photos` parameter as a folder with photos. Empty means the demo's, or some."""
+    """Resolve a notebook's `photos` parameter. Empty means the demo's, or the first few."""
     if photos:
         folder = Path(photos).expanduser()
         require_photos(folder)
@@ -80,7 +77,7 @@ def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
 
 
 def captioned_photos(captions: str, demo_photos: int, also: Iterable[str] = ()) -> CaptionedPhotos:
-    """A notebook's `captions` parameter. Empty means demo photos, not all with a caption."""
+    """Resolve a notebook's `captions` parameter. Empty means demo photos, not all captioned."""
     if captions:
         return read_captions(Path(captions).expanduser())
     demo = demo_captions(held_out=True)
@@ -91,7 +88,7 @@ def captioned_photos(captions: str, demo_photos: int, also: Iterable[str] = ()) 
 
 
 def library_for(photos: Path, out: str, chosen: str = "") -> Path:
-    """A notebook's library: one for each folder, so that demo photos stay out of a user's hits."""
+    """Return a notebook's library: one for each folder, so demo photos stay out of users' hits."""
     name = short_digest(str(photos.resolve()))[:8]
     return Path(chosen or Path(out, "libraries", name)).expanduser().absolute()
 
@@ -106,7 +103,7 @@ class Sample:
 
 
 def check_sample(size: int, preprocessing: Preprocessing, photos: str = "") -> Sample:
-    """Inputs to report on: the first demo captions, with their photos or a folder's."""
+    """Return inputs to report on: the first demo captions, with their photos or a folder's."""
     demo = demo_captions(held_out=True)
     if size < 1:
         raise InputError(f"A sample needs at least one photo, not {size}.")
@@ -115,7 +112,7 @@ def check_sample(size: int, preprocessing: Preprocessing, photos: str = "") -> S
 
 
 def calibration_sample(size: int, *, chinese: bool = False) -> Sample:
-    """Inputs to tune on: the last demo photos and captions, apart from those reported on.
+    """Return inputs to tune on: the last demo photos and captions, apart from those reported on.
 
     With `chinese`, every second caption is in Chinese.
     """

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cookbook.bundle.bundle import Bundle, check_replaceable
+from cookbook.bundle.bundle import Bundle, check_replaceable, read_labels
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import (
     InputError,
@@ -15,7 +15,6 @@ from cookbook.core.errors import (
 )
 from cookbook.core.files import PathLike, to_path
 from cookbook.core.progress import warn
-from cookbook.core.text import read_text
 from cookbook.inputs.folders import require_photos
 from cookbook.toolchain.build import build_towers
 from cookbook.toolchain.models.resolve import picture_options, resolve_model
@@ -88,9 +87,7 @@ def export(
     if threads > _MOST_THREADS:
         raise InputError(f"threads is {threads}.", f"Give {_MOST_THREADS} at most.")
     if precision.startswith("int"):
-        raise InputError(
-            f"An export is never {precision}.", "Export float32, and then quantize it."
-        )
+        raise InputError(f"An export is never {precision}.", "Export float32, then quantize it.")
     rewrites = (rewrite,) if isinstance(rewrite, str) else tuple(rewrite)
     attempts = Target(to, precision, backend, opset, via == "onnx", rewrites, dynamic).attempts()
     check_replaceable(folder := to_path(out).resolve())
@@ -116,9 +113,8 @@ def export(
     network = found.network(log, labels=names, clamp_variances=clamp, **picture)
     if photos and not network.preprocessing:
         raise InputError("--photos needs preprocessing.", "Give --mean and --std.")
-    bundle = export_network(
-        network, attempts, folder, log, threads=threads, photos=str(photos or "")
-    )
+    checked_on = str(photos or "")
+    bundle = export_network(network, attempts, folder, log, threads=threads, photos=checked_on)
     if found.random_weights:
         warn("The weights are random, so this bundle shows speed and parity, and no accuracy.")
     return bundle
@@ -126,7 +122,7 @@ def export(
 
 def _class_names(labels: Iterable[str] | PathLike | None) -> list[str]:
     if isinstance(labels, str | os.PathLike):
-        labels = read_text(to_path(labels), 64).strip().splitlines()
+        labels = read_labels(to_path(labels))
     elif isinstance(labels, Mapping | set):
         raise InputError(f"A {type(labels).__name__} of labels has no clear order.", "Pass a list.")
     elif labels is None:

@@ -9,21 +9,20 @@ from numpy.typing import NDArray
 
 from cookbook.backends.agreement import LIMITS, Agreement, measure_agreement
 from cookbook.backends.config import Quantization, RuntimeConfig
-from cookbook.backends.graph import Arrays
+from cookbook.backends.graph import Arrays, samples_digest
 from cookbook.backends.tflite_micro.runner import MicroRunner
 from cookbook.bundle.bundle import Bundle, check_replaceable, writing_bundle
 from cookbook.core.cache import fresh_log
 from cookbook.core.display import PlainReport, Report, Table
 from cookbook.core.errors import CheckError, InputError, needs_extra
-from cookbook.core.files import atomic_folder, contents_digest, to_path
-from cookbook.core.processes import quietly
+from cookbook.core.files import atomic_folder, to_path
 from cookbook.core.progress import announce, warn
 from cookbook.inputs.arrays import read_npz
 from cookbook.inputs.folders import decodable_photos
-from cookbook.inputs.photos import load_photo, to_tensor
 from cookbook.micro import wheel
 from cookbook.micro.firmware_files import write_firmware
-from cookbook.micro.fit import Fit, measure_fit, read_model, run_safely
+from cookbook.micro.fit import Fit, Values, measure_fit, read_model, run_safely
+from cookbook.micro.interpreter import open_in_litert
 from cookbook.micro.model_file import in_signature_order, swap_hard_swish
 from cookbook.toolchain.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.toolchain.models.resolve import picture_options, resolve_model
@@ -64,21 +63,16 @@ def fit_micro(
         if not model.lower().endswith(".tflite"):
             fit, report = _fit_torch(model, out, calibration, random_weights, picture)
         elif calibration or random_weights or picture:
-            raise InputError(
-                "A .tflite file is taken as it is.", "Leave the flags for converting out."
-            )
+            raise InputError("A .tflite file is not converted.", "Leave the converter's flags out.")
         else:
             fit = _fit_file(to_path(model), out)
     shortfalls = fit.shortfalls(ram, flash)
     operators = ", ".join(f"{name} ({count})" for name, count in fit.operators.items())
     sizes = [("flash", f"{fit.flash_bytes:,} bytes"), ("arena", f"{fit.arena_bytes:,} bytes")]
-    text: list[str | Table] = [
-        Table([("operators", operators), *sizes, *report.items()]),
-        *shortfalls,
-    ]
-    if (ram or flash) and not shortfalls:
-        text.append("It fits.")
-    return PlainReport(asdict(fit) | {"fits": not shortfalls} | report, text, bool(shortfalls))
+    verdict = shortfalls or (["It fits."] if ram or flash else [])
+    table = Table([("operators", operators), *sizes, *report.items()])
+    fields = asdict(fit) | {"fits": not shortfalls} | report
+    return PlainReport(fields, [table, *verdict], bool(shortfalls))
 
 
 def _fit_file(file: Path, out: Path | None) -> Fit:
@@ -139,7 +133,7 @@ def export_micro(
         activations="static",
         target_cosine=None,
         calibration_size=len(tuning),
-        calibration_digest=contents_digest(a.tobytes() for row in tuning for a in row.values()),
+        calibration_digest=samples_digest(tuning),
         float_layers=(),
     )
     if recorded and recorded != plan:
@@ -164,9 +158,8 @@ def export_micro(
         graph.path.write_bytes(data)
         runner = MicroRunner(graph)
         quantized = [runner.quantized(sample) for sample in samples]
-        to_litert = agreement_of_int8(
-            run_in_litert(builtin, quantized), run_safely(data, quantized, fit.arena_bytes)
-        )
+        in_micro = run_safely(data, quantized, fit.arena_bytes)
+        to_litert = agreement_of_int8(run_in_litert(builtin, quantized), in_micro)
         if to_litert.cosine_min < _LEAST_COSINE_TO_LITERT:
             raise CheckError(f"TFLite Micro disagrees with LiteRT on the int8 model ({to_litert}).")
         to_torch = measure_agreement(network.run(samples), [runner.run(s) for s in samples])
@@ -175,18 +168,9 @@ def export_micro(
     return MicroExport(Bundle.open(out), fit, len(samples), to_litert, to_torch)
 
 
-def run_in_litert(
-    data: bytes, samples: Sequence[Sequence[NDArray[Any]]]
-) -> list[list[NDArray[Any]]]:
+def run_in_litert(data: bytes, samples: Sequence[Values]) -> list[list[NDArray[Any]]]:
     """Run on LiteRT's reference kernels, which TFLite Micro shares."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    with quietly():
-        lite = Interpreter(
-            model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-        )
-        lite.allocate_tensors()
-    results = []
+    lite, results = open_in_litert(data, "BUILTIN_REF"), []
     for arrays in samples:
         for tensor, array in zip(lite.get_input_details(), arrays, strict=True):
             lite.set_tensor(tensor["index"], array)
@@ -195,26 +179,19 @@ def run_in_litert(
     return results
 
 
-def agreement_of_int8(
-    expected: Sequence[Sequence[NDArray[Any]]], found: Sequence[Sequence[NDArray[Any]]]
-) -> Agreement:
-    """Errors are in steps. Each side is centred, or a large zero point would flatter the cosine."""
+def agreement_of_int8(expected: Sequence[Values], found: Sequence[Values]) -> Agreement:
+    """Compare in int8 steps, centred: a large zero point would flatter the cosine."""
 
-    def centred(rows: Sequence[Sequence[NDArray[Any]]]) -> list[Arrays]:
-        pairs = (zip(row, bases, strict=True) for row, bases in zip(rows, expected, strict=True))
-        return [
-            {
-                str(at): quantized - (base.mean() if base.std() else 0.0)
-                for at, (quantized, base) in enumerate(pair)
-            }
-            for pair in pairs
-        ]
+    def centred(row: Values, bases: Values) -> Arrays:
+        offsets = [base.mean() if base.std() else 0.0 for base in bases]
+        return {str(at): values - offsets[at] for at, values in enumerate(row)}
 
-    return measure_agreement(centred(expected), centred(found))
+    sides = (list(map(centred, side, expected)) for side in (expected, found))
+    return measure_agreement(*sides)
 
 
 def _calibration_inputs(network: "ExportableModel", given: Path | None) -> list[Arrays]:
-    """A folder of photos, or an .npz with each input's samples along a first axis."""
+    """Read a folder of photos, or an .npz with each input's samples along a first axis."""
     preprocessing = network.preprocessing
     if given and given.suffix == ".npz":
         if len(samples := read_npz(given, network.probes[0])) < 2:
@@ -230,7 +207,4 @@ def _calibration_inputs(network: "ExportableModel", given: Path | None) -> list[
         photos = decodable_photos(given, CALIBRATION_ROWS, preprocessing)
     else:
         photos = calibration_sample(CALIBRATION_ROWS).photos
-    tensors = (
-        to_tensor(load_photo(photo, preprocessing).pixels, preprocessing) for photo in photos
-    )
-    return [{**network.probes[0], network.inputs[0].name: tensor} for tensor in tensors]
+    return network.photo_inputs(photos)

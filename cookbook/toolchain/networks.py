@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from cookbook.backends.config import PLAIN_ONNX, RuntimeConfig
+from cookbook.backends.graph import samples_digest
 from cookbook.bundle.bundle import LABELS, Bundle, check_replaceable, writing_bundle
 from cookbook.bundle.cache import BUNDLE_SOURCES, exporter_key
 from cookbook.bundle.parts import write_network_probes
 from cookbook.bundle.snapshot import RECORDS, NetworkSnapshot
 from cookbook.core.cache import cache_path, cached, fresh_log, source_digest
 from cookbook.core.errors import CheckError
-from cookbook.core.files import contents_digest
 from cookbook.core.progress import announce
 from cookbook.toolchain.convert import convert
 from cookbook.toolchain.models.exportable import ExportableModel
@@ -55,16 +55,15 @@ def cached_export(network: ExportableModel, target: Target) -> Bundle:
 
     Its key has torch's outputs too, which show a change to the model's code.
     """
-    outputs = contents_digest(a.tobytes() for a in network.run(network.probes[:1])[0].values())
+    outputs = samples_digest(network.run(network.probes[:1]))
     attempts = target.attempts()
     settings = [network_snapshot(network, each).hashed(without=RECORDS) for each in attempts]
     code = source_digest(*BUNDLE_SOURCES)
     key = [exporter_key(attempts[0]), code, settings, network.labels, outputs]
 
     def make(folder: Path) -> None:
-        export_network(
-            network, attempts, folder, fresh_log(key), plain=_plain_onnx(network, target)
-        )
+        plain = _plain_onnx(network, target)
+        export_network(network, attempts, folder, fresh_log(key), plain=plain)
 
     return cached(cache_path("exports", key), make, Bundle.open)
 

@@ -41,23 +41,14 @@ class Target:
         else:
             opsets = [DEFAULT_OPSET] if runtime.runs_onnx else [DEFAULT_OPSET, _OLDER_OPSET]
         if opsets[0] and "onnx" not in runtime.via:
-            raise InputError(
-                f"{name} is not made from ONNX.", "Leave out --via, --opset and --rewrite."
-            )
-        fields = {
-            "runtime": name,
-            "backend": self.backend,
-            "precision": self.precision,
-            "rewrites": self.rewrites,
-            "dynamic": self.dynamic or None,
-        }
+            raise InputError(f"{name} is not made from ONNX.", "Drop --via, --opset and --rewrite.")
+        fields = {"runtime": name, "backend": self.backend, "precision": self.precision}
+        extras = {"rewrites": self.rewrites, "dynamic": self.dynamic or None}
         try:
-            return [RuntimeConfig.model_validate(fields | {"opset": opset}) for opset in opsets]
+            return [RuntimeConfig.model_validate({**fields, **extras, "opset": n}) for n in opsets]
         except ValidationError as error:
-            option = "".join(f"{part}: " for part in error.errors()[0]["loc"][:1])
-            raise InputError(
-                f"Unsupported export: {option}{first_problem(error)}.", "Change that option."
-            ) from error
+            cause = f"Unsupported export: {first_problem(error)}."
+            raise InputError(cause, "Change that option.") from error
 
 
 def first_that_works(

@@ -16,7 +16,7 @@ from cookbook.core.cache import cached_folder, fresh_log
 from cookbook.core.errors import InputError
 from cookbook.core.files import short_digest
 from cookbook.core.progress import announce
-from cookbook.inputs.photos import load_photo, to_tensor
+from cookbook.inputs.photos import photo_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.toolchain.convert import convert
 from cookbook.toolchain.demo import Sample, check_sample
@@ -50,11 +50,9 @@ class Towers:
     @property
     def checkpoint(self) -> Checkpoint:
         """The checkpoint, once its files have proved to be the ones that the snapshot names."""
-        checkpoint, recorded = self._fetched(), self.snapshot.model.weights_digest
-        _check_digest(
-            checkpoint.weights_file, checkpoint.weights_digest, "model.weights_digest", recorded
-        )
-        return checkpoint
+        found, recorded = self._fetched(), self.snapshot.model.weights_digest
+        _check_digest(found.weights_file, found.weights_digest, "model.weights_digest", recorded)
+        return found
 
     @property
     def vocabulary(self) -> bytes:
@@ -67,11 +65,7 @@ class Towers:
     def tensors(self, side: str, sample: Sample) -> list[NDArray[Any]]:
         """Return a sample as the tower's inputs."""
         if side == "image":
-            preprocessing = self.snapshot.preprocessing
-            return [
-                to_tensor(load_photo(path, preprocessing).pixels, preprocessing)
-                for path in sample.photos
-            ]
+            return [photo_tensor(path, self.snapshot.preprocessing) for path in sample.photos]
         return [self.tokenizer.encode(caption).ids for caption in sample.captions]
 
     def graph(self, side: str) -> Graph:
@@ -129,7 +123,6 @@ class Towers:
     def _export(self, side: str, graph: Graph) -> None:
         checkpoint = self.checkpoint
         announce(f"Exporting the {side} tower to {graph.label}")
-
         found = describe_model(checkpoint)
         for key in ("architecture", "dimension"):
             if getattr(found, key) != getattr(self.snapshot.model, key):
@@ -166,9 +159,8 @@ def _check_shapes(snapshot: SearchSnapshot) -> None:
         )
     if picture.width != picture.height or (picture.width != size and picture.width % patch):
         raise InputError(
-            f"This model needs preprocessing.width and height of {size}, or both of another "
-            f"multiple of {patch}.",
-            "Set both.",
+            f"This model does not take {picture.width} x {picture.height} pixels.",
+            f"Set preprocessing.width and height to {size}, or to another multiple of {patch}.",
         )
     if merges := snapshot.image_tower.merges:
         blocks, patches = architecture.get("image.num_hidden_layers"), (picture.width // patch) ** 2
@@ -183,6 +175,5 @@ def _check_shapes(snapshot: SearchSnapshot) -> None:
         raise InputError(f"This model reads {positions} tokens at most.", "Lower tokenizer.length.")
     vocabulary = architecture.get("text.vocab_size")
     if vocabulary and max(tokens.pad_id, tokens.start_id or 0, tokens.end_id) >= int(vocabulary):
-        raise InputError(
-            f"Set tokenizer.pad_id, start_id and end_id below the model's {vocabulary} tokens."
-        )
+        fix = "Set tokenizer.pad_id, start_id and end_id below that."
+        raise InputError(f"This model has {vocabulary} tokens.", fix)

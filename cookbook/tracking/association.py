@@ -75,10 +75,8 @@ class BoxFilter:
         return np.concatenate([centre - size / 2, size])
 
     def predict(self, *, seen: bool) -> None:
-        if (
-            not seen
-            or (self._state[0, 2:] + self._transition[0, 1] * self._state[1, 2:] <= 0).any()
-        ):
+        next_size = self._state[0, 2:] + self._transition[0, 1] * self._state[1, 2:]
+        if not seen or (next_size <= 0).any():
             self._state[1, 2:] = 0  # a hidden box would shrink to nothing
         self._state = self._transition @ self._state
         self._covariance = self._transition @ self._covariance @ self._transition.T + self._drift
@@ -106,10 +104,8 @@ def camera_shift(predicted: Doubles, found: Doubles) -> Doubles:
     offsets, heights = centres(found) - centres(predicted)[:, None], predicted[:, 3:]
     # A lone box has no witness, so a long jump is more likely another object.
     reach = np.median(heights) * (1 if min(len(predicted), len(found)) > 1 else 0.3)
-    plausible = (np.abs(np.log(found[:, 3] / heights)) < SIMILAR_HEIGHT) & (
-        reach > np.hypot(*offsets.T).T
-    )
-    proposals = np.vstack([still, offsets[plausible]])
+    is_similar = np.abs(np.log(found[:, 3] / heights)) < SIMILAR_HEIGHT
+    proposals = np.vstack([still, offsets[is_similar & (reach > np.hypot(*offsets.T).T)]])
     overlaps = iou(predicted + np.pad(proposals, [(0, 0), (0, 2)])[:, None], found)
     support = np.minimum(overlaps.max(axis=1).sum(axis=1), overlaps.max(axis=2).sum(axis=1))
     best = int(support.argmax())

@@ -35,12 +35,9 @@ def drawn(tracks: Boxes, frames: Iterable[Pixels], first: int = 1) -> Iterator[P
     for frame, pixels in enumerate(frames, first):
         image, rows = Image.fromarray(pixels), tracks.in_frame(frame)
         pen, size = ImageDraw.Draw(image), max(12, image.height // 28)
-        for identity, (left, top, width, height) in zip(
-            tracks.ids[rows], tracks.boxes[rows], strict=True
-        ):
-            colour = tuple(
-                int(255 * c) for c in colorsys.hsv_to_rgb(identity * _GOLDEN % 1, 0.8, 1)
-            )
+        for identity, box in zip(tracks.ids[rows], tracks.boxes[rows], strict=True):
+            (left, top, width, height), hue = box, identity * _GOLDEN % 1
+            colour = tuple(int(255 * c) for c in colorsys.hsv_to_rgb(hue, 0.8, 1))
             pen.rectangle((left, top, left + width, top + height), outline=colour, width=size // 6)
             corner, name = (max(left, 0) + size // 3, max(top, 0) + size // 6), str(identity)
             pen.text(corner, name, colour, font_size=size, stroke_width=2, stroke_fill="black")

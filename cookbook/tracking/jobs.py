@@ -38,9 +38,8 @@ def track_file(
             check_video_name(draw)
     settings = Settings(**chosen | {k: v for k, v in tuning.items() if v is not None})
     if video and settings.appearance and len(boxes):
-        looks = looks_of(
-            boxes, read_frames(video), FeatureExtractor(load(bundle)), "Embedding boxes"
-        )
+        extractor = FeatureExtractor(load(bundle))
+        looks = looks_of(boxes, read_frames(video), extractor, "Embedding boxes")
     tracks = track_boxes(boxes, settings, looks, online=online)
     write_boxes(out, tracks)
     if video and draw:

@@ -151,9 +151,8 @@ def _check_values(path: Path, table: NDArray[np.float64], rows: list[Row]) -> No
     }
     for fault, found in faults.items():
         if found.any():
-            raise InputError(
-                f"{path}, line {rows[found.argmax()].line}: {fault}. The columns are {_FORM}."
-            )
+            line = rows[found.argmax()].line
+            raise InputError(f"{path}, line {line}: {fault}.", f"The columns are {_FORM}.")
     frames, counts = np.unique(table[:, 0], return_counts=True)
     if counts.max() > MAX_IN_FRAME:
         raise InputError(

@@ -159,11 +159,8 @@ def track_boxes(
         camera[frame] = np.pad(tracker.camera, (0, 2))
     found = []
     for track in tracker.confirmed:
-        sightings = (
-            track.sightings[track.unsure :]
-            if online
-            else _filled(track, camera, _LONGEST_FILL * settings.fps)
-        )
+        longest = _LONGEST_FILL * settings.fps
+        sightings = track.sightings[track.unsure :] if online else _filled(track, camera, longest)
         found += [[frame, track.id, *box, score] for frame, box, score in sightings]
     return Boxes.of(found)
 

@@ -12,7 +12,7 @@ CHUNK_ROWS = 1024
 
 
 class Frame(NamedTuple):
-    """A model's vectors share a large offset and a few loud dimensions; both would waste bits."""
+    """A model's vectors share a large offset and a few outlier dimensions, which waste bits."""
 
     center: Floats
     spread: Floats

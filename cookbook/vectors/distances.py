@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cookbook.core.errors import InputError, did_you_mean
+from cookbook.core.errors import InputError, check_choice
 from cookbook.vectors import _distances
 from cookbook.vectors.embeddings import real_array
 
@@ -36,9 +36,8 @@ def nearest(
     """The closest `min(k, n)` rows and their values, closest first. Ties go to the lower row."""
     if not isinstance(k, int | np.integer) or k < 1:
         raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
-    (values,) = _matrix(
-        {"query": _array(query, "query", 1), "rows": _array(rows, "rows", 2)}, metric
-    )
+    sides = {"query": _array(query, "query", 1), "rows": _array(rows, "rows", 2)}
+    (values,) = _matrix(sides, metric)
     keys = -values if metric == "inner_product" else values
     ids = np.arange(len(keys))
     if k < len(keys):
@@ -51,19 +50,13 @@ def _array(values: ArrayLike, what: str, axes: int) -> NDArray[Any]:
     array = real_array(values, what)
     if array.ndim != axes or not array.shape[-1]:
         shape = "(d,)" if axes == 1 else "(n, d)"
-        raise InputError(
-            f"The {what} must have the shape {shape} with d above 0, not {array.shape}.",
-            "Reshape it.",
-        )
+        cause = f"The {what} must have the shape {shape} with d above 0, not {array.shape}."
+        raise InputError(cause, "Reshape it.")
     return array
 
 
 def _matrix(sides: dict[str, NDArray[Any]], metric: Metric) -> Doubles:
-    if metric not in METRICS:
-        raise InputError(
-            f"There is no metric '{metric}'.",
-            f"{did_you_mean(str(metric), METRICS)} Choose from {', '.join(METRICS)}.",
-        )
+    check_choice("metric", metric, METRICS)
     queries, rows = (np.atleast_2d(side) for side in sides.values())
     if (dim := queries.shape[1]) != rows.shape[1]:
         raise InputError(
@@ -81,9 +74,8 @@ def _matrix(sides: dict[str, NDArray[Any]], metric: Metric) -> Doubles:
         out /= dim
         return out
 
-    rows = np.require(
-        rows, np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, ["C", "A"]
-    )
+    kind = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
+    rows = np.require(rows, kind, ["C", "A"])
     queries = np.require(queries, np.float64, ["C", "A"])
     _distances.fill(METRICS.index(metric), dim, rows.itemsize, queries, rows, out)
     # A bad vector shows in the result, which spares good ones a pass. Only Hamming hides it.

@@ -43,8 +43,8 @@ class Shortlister:
             scatter += centered.T @ centered
         basis, codes = _principal_axes(scatter)
 
-        preprocessing = f"IVF{lists},PQ{codes}x4fsr"
-        index = faiss.index_factory(basis.shape[1], preprocessing, faiss.METRIC_INNER_PRODUCT)
+        description = f"IVF{lists},PQ{codes}x4fsr"
+        index = faiss.index_factory(basis.shape[1], description, faiss.METRIC_INNER_PRODUCT)
         index.cp.niter = 8
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1  # or it warns
         index.train(np.concatenate([(vectors[rows] - center) @ basis for rows in chunks]))
@@ -93,7 +93,7 @@ class Shortlister:
 
 
 def _principal_axes(scatter: NDArray[np.float64]) -> tuple[Floats, int]:
-    """The axes to keep, ordered so that each code gets loud and quiet ones, and how many codes."""
+    """Return the axes to keep, dealt so that codes get equal variance, and the number of codes."""
     variances, axes = (part[..., ::-1] for part in np.linalg.eigh(scatter))
     needed = np.searchsorted(np.cumsum(variances), _VARIANCE_KEPT * variances.sum()) + 1
     kept = min(max(int(needed), _FEWEST_AXES), len(axes))

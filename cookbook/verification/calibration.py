@@ -43,9 +43,7 @@ def calibrate(
 ) -> Calibration:
     """Without `far`, it aims at 1%, or at equal errors if the pairs are too few for that."""
     if far is not None and not 0 < far < 1:
-        raise InputError(
-            f"A false-accept rate lies between 0 and 1, not at {far}.", "Write 1% as 0.01."
-        )
+        raise InputError(f"The false-accept rate {far} is not between 0 and 1.", "1% is 0.01.")
     if pairs.same.all() or not pairs.same.any():
         kind, lacking = ("genuine", "0") if pairs.same.any() else ("impostor", "1")
         raise InputError(
@@ -147,14 +145,15 @@ def _supported(
                 f"its rate is rough. {math.ceil(_AMPLE_ERRORS / far):,} impostor pairs would do."
             )
         return far
+    among = " among the half of the identities that it is fitted on" if halved else ""
     shortfall = (
         f"A false-accept rate of {far:g} needs at least {needed:,} impostor pairs, and there are "
-        f"{impostors:,}{' among the half of the identities that it is fitted on' * halved}."
+        f"{impostors:,}{among}."
     )
     if asked is None:
         warnings.append(f"{shortfall} So the threshold is that of equal errors.")
         return None
     least = _LEAST_ERRORS / impostors
     step = 10.0 ** (math.floor(math.log10(least)) - 1)
-    other = f", or ask for --far {math.ceil(least / step) * step:.2g} or more" * (least < 0.99)
-    raise InputError(f"{shortfall} Add pairs{other}.")
+    other = f", or ask for --far {math.ceil(least / step) * step:.2g} or more"
+    raise InputError(shortfall, f"Add pairs{other if least < 0.99 else ''}.")

@@ -108,19 +108,14 @@ def error_rates(pairs: Pairs, threshold: float, seed: int = 0) -> tuple[Rate, Ra
 
 def bootstrap_intervals(pairs: Pairs, seed: int) -> BootstrapIntervals:
     ranked, whole = Ranked(pairs.scores, pairs.same), error_curve(pairs.scores, pairs.same)
-    eers, genuine, impostor = np.transpose(
-        [
-            (c.equal_error_rate(), np.abs(c.frr - whole.frr).max(), np.abs(c.far - whole.far).max())
-            for c in map(ranked.curve, _resamples(pairs, seed))
-            if c
-        ]
-    )
-    interval = _middle(eers)
+    eers, gaps = [], []
+    for curve in filter(None, map(ranked.curve, _resamples(pairs, seed))):
+        eers.append(curve.equal_error_rate())
+        gaps.append((np.abs(curve.frr - whole.frr).max(), np.abs(curve.far - whole.far).max()))
+    interval = _middle(np.array(eers))
     if not interval[1]:  # no resample of no errors has any
         interval = wilson(0, int(min(pairs.same.sum(), (~pairs.same).sum())))
-    return BootstrapIntervals(
-        interval, float(np.quantile(genuine, 0.99)), float(np.quantile(impostor, 0.99))
-    )
+    return BootstrapIntervals(interval, *np.quantile(gaps, 0.99, axis=0).tolist())
 
 
 def _rate(pairs: Pairs, wrong: NDArray[np.bool_], seed: int) -> Rate:

@@ -36,9 +36,8 @@ def identity_photos(folder: Path) -> dict[Path, str]:
     if not named:
         raise InputError(f"{folder} has no folders of photos.", "Make one for each identity.")
     if len(named) > MAX_PHOTOS:
-        raise InputError(
-            f"{folder} has {len(named):,} photos, and the limit is {MAX_PHOTOS:,}.", "Name a part."
-        )
+        cause = f"{folder} has {len(named):,} photos, and the limit is {MAX_PHOTOS:,}."
+        raise InputError(cause, "Name a part.")
     if loose := len(paths) - len(named):
         warn(f"leaving out {counted(loose, 'photo')} in no identity's folder.")
     return named
@@ -57,9 +56,7 @@ def enrol(photos: dict[Path, str], extractor: FeatureExtractor, progress: str | 
         if (original := originals.setdefault(file_digest(path), path)) == path:
             vectors[path] = vector
         elif photos[original] != photos[path]:
-            raise InputError(
-                f"{path} is a copy of {original}, under another identity.", "Remove one."
-            )
+            raise InputError(f"{path} copies {original}, under another identity.", "Remove one.")
         else:
             warn(f"{path} is a copy of {original}. It is left out.")
     if not vectors:
@@ -100,10 +97,7 @@ class Matcher:
     def __init__(self, threshold: Threshold, feature_version: str) -> None:
         threshold.require(feature_version)
         if threshold.metric is None:
-            raise InputError(
-                "The threshold does not say how its scores were computed.",
-                "Calibrate again with --metric.",
-            )
+            raise InputError("The threshold records no metric.", "Calibrate again with --metric.")
         self.threshold, self._metric = threshold, threshold.metric
 
     def verify(self, a: Floats, b: Floats) -> tuple[bool, float]:

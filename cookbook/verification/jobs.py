@@ -8,7 +8,7 @@ import numpy as np
 
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.core.display import Blocks, PlainReport, Report, Table
-from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.errors import InputError, needs_extra, too_large
 from cookbook.core.files import atomic_file, to_path
 from cookbook.core.progress import warn
 from cookbook.inputs.folders import decodable_photos
@@ -61,18 +61,11 @@ def calibrate_threshold(
     lower = _lower_is_closer(metric, closer, is_folder=is_folder)
     if is_folder:
         if feature_version:
-            raise InputError(
-                "Folders are embedded here.", "Name a --bundle, not a --feature-version."
-            )
-        photos, extractor = (
-            identity_photos(source),
-            FeatureExtractor(load(bundle or _DEFAULT_BUNDLE)),
-        )
+            raise InputError("Folders are embedded here.", "Give --bundle, not --feature-version.")
+        photos = identity_photos(source)
+        extractor = FeatureExtractor(load(bundle or _DEFAULT_BUNDLE))
         if not bundle:
-            warn(
-                "The default is a general image network, and no face recogniser. "
-                "Name yours: --bundle"
-            )
+            warn("The default is a general image network, no face recogniser. Name yours: --bundle")
         pairs = all_pairs(enrol(photos, extractor, "Embedding"), metric)
         feature_version = extractor.feature_version
     else:
@@ -97,17 +90,10 @@ def calibrate_threshold(
 def verify_photos(photos: Sequence[Path], *, threshold: Path, bundle: str) -> Report:
     matcher, extractor = _open_matcher(threshold, bundle)
     same, score = matcher.verify(*extractor.of_photos(photos))
-    limit = matcher.threshold.threshold
-    return PlainReport(
-        {
-            "same": same,
-            "score": score,
-            "threshold": limit,
-            "feature_version": extractor.feature_version,
-        },
-        [f"{'same' if same else 'different'}: {score:.4g}, and the threshold is {limit:.4g}"],
-        failed=not same,
-    )
+    limit, version = matcher.threshold.threshold, extractor.feature_version
+    report = {"same": same, "score": score, "threshold": limit, "feature_version": version}
+    line = f"{'same' if same else 'different'}: {score:.4g}, and the threshold is {limit:.4g}"
+    return PlainReport(report, [line], failed=not same)
 
 
 def identify_photos(
@@ -151,9 +137,8 @@ def monitor_log(
     ]
     table = Table(rows, ("pairs", "scores", "accepted", "expected", "genuine", "gap", "limit"))
     report = {"shifted": shifted, "groups": {name: vars(shift) for name, shift in shifts.items()}}
-    return PlainReport(
-        report, [table, "They have shifted." if shifted else "No shift is seen."], shifted
-    )
+    verdict = "They have shifted." if shifted else "No shift is seen."
+    return PlainReport(report, [table, verdict], shifted)
 
 
 def feature_health(features: str, *, reference: str | None, photos: Path | None) -> Report:
@@ -162,9 +147,8 @@ def feature_health(features: str, *, reference: str | None, photos: Path | None)
     norms = "norms from {min:.4g} to {max:.4g}, with a spread of {spread:.1%}"
     lines = [f"{health.rows:,} rows, {norms.format_map(health.norms)}."]
     if health.layout:
-        lines += [
-            f"Cosine to the reference: {health.cosine_mean:.5f}, least {health.cosine_min:.5f}."
-        ]
+        mean, least = health.cosine_mean, health.cosine_min
+        lines.append(f"Cosine to the reference: {mean:.5f}, least {least:.5f}.")
     lines += [f"note: {note}" for note in health.notes] + [f"fault: {f}" for f in health.faults]
     lines += ["They are not fit for use." if health.faults else "No fault is found."]
     return PlainReport({"ok": not health.faults, **vars(health)}, lines, bool(health.faults))
@@ -174,15 +158,11 @@ def _features(name: str, photos: Path | None) -> Any:
     if name.lower().endswith((".npy", ".npz")):
         path = to_path(name)
         if path.stat().st_size > _ARRAY_LIMIT_MB * 2**20:
-            raise InputError(
-                f"{path} is over the limit of {_ARRAY_LIMIT_MB} MB.", "Save a sample of its rows."
-            )
+            raise too_large(path, _ARRAY_LIMIT_MB, "Save a sample of its rows.")
         try:
             return np.lib.format.open_memmap(path, "r")
         except ValueError as error:
-            raise InputError(
-                f"{path} is no whole array of numbers.", "Save it with numpy.save."
-            ) from error
+            raise InputError(f"{path} is no whole array of numbers.", "Use numpy.save.") from error
     if not photos:
         raise InputError(f"{name} is no .npy file.", "If it is a bundle, add --photos DIR.")
     extractor = FeatureExtractor(load(name), checked=False)  # a fault is to be shown
@@ -200,7 +180,6 @@ def _open_matcher(threshold: Path, bundle: str) -> tuple[Matcher, FeatureExtract
 
 
 def _lower_is_closer(metric: str | None, closer: str | None, *, is_folder: bool) -> bool | None:
-
     stated = None if closer is None else closer == "lower"
     if metric is None or (metric == "cosine" and not is_folder):  # a similarity or a distance
         return stated
@@ -210,7 +189,6 @@ def _lower_is_closer(metric: str | None, closer: str | None, *, is_folder: bool)
 
 
 def _histogram(pairs: Pairs, bins: int) -> dict[str, list[Any]]:
-
     edges = np.histogram_bin_edges(pairs.scores, bins)
     return {"edges": edges.tolist()} | {
         name: np.histogram(pairs.scores[kept], edges)[0].tolist()

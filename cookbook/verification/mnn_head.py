@@ -38,9 +38,7 @@ def with_head(extractor: FeatureExtractor, gallery: Floats, head: Head, file: Pa
     """Write the network with the head and the gallery in it, and load that file."""
     graph = extractor.graph
     if graph.settings.runtime != "mnn":
-        raise InputError(
-            f"This needs a bundle for MNN, not {graph.label}.", "Export it with --to mnn."
-        )
+        raise InputError(f"This needs a bundle for MNN, not {graph.label}.", "Use --to mnn.")
     features = F.convert(F.load_as_dict(str(graph.path))[extractor.output], F.NCHW)
     rows = np.ascontiguousarray(gallery, np.float32)
     found = head(F.reshape(features, [1, -1]), F.const(rows, rows.shape, F.NCHW))

@@ -55,9 +55,8 @@ def histograms_figure(scored: Mapping[str, Pairs], threshold: float) -> Figure:
 def _histogram(axes: Axes, pairs: Pairs, threshold: float) -> None:
     edges: Any = np.histogram_bin_edges(pairs.scores, 50)
     for name, kept in (("impostor", ~pairs.same), ("genuine", pairs.same)):
-        axes.hist(
-            pairs.scores[kept], edges, density=True, alpha=0.6, label=f"{kept.sum():,} {name}"
-        )
+        label = f"{kept.sum():,} {name}"
+        axes.hist(pairs.scores[kept], edges, density=True, alpha=0.6, label=label)
     axes.axvline(threshold, color="black", linewidth=0.8, label="threshold")
     axes.set(title="Scores", xlabel="score", yticks=[])
     axes.spines[["top", "right", "left"]].set_visible(False)

@@ -64,9 +64,8 @@ def _read(path: Path, required: tuple[str, ...]) -> tuple[list[str], list[Row]]:
 
 def _scores(path: Path, header: list[str], rows: list[Row]) -> NDArray[np.float64]:
     at = header.index("score")
-    return read_numbers(
-        [row.cells[at] for row in rows], [row.line for row in rows], path, "a score"
-    )
+    cells, lines = [row.cells[at] for row in rows], [row.line for row in rows]
+    return read_numbers(cells, lines, path, "a score")
 
 
 def _labels(path: Path, header: list[str], rows: list[Row]) -> NDArray[np.bool_]:

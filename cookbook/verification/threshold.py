@@ -12,8 +12,8 @@ from pydantic import Field, ValidationError, model_validator
 
 from cookbook.bundle.snapshot_file import strict_json
 from cookbook.core.errors import InputError, newer_format
-from cookbook.core.files import atomic_file
-from cookbook.core.schema import Section
+from cookbook.core.files import atomic_file, check_replaceable_file
+from cookbook.core.schema import Section, first_problem
 from cookbook.core.text import read_text
 from cookbook.vectors.distances import Doubles
 from cookbook.verification.calibration import Calibration
@@ -57,27 +57,21 @@ class Threshold(Section):
     def _consistent(self) -> Self:
         if not len(self.marks) == len(self.genuine.shares) == len(self.impostor.shares):
             raise ValueError("each mark needs one share of each class")
-        if self.metric not in (None, "cosine") and self.lower_is_closer != (
-            self.metric in DISTANCES
-        ):
+        is_distance = self.metric in DISTANCES
+        if self.metric not in (None, "cosine") and self.lower_is_closer != is_distance:
             raise ValueError(f"'lower_is_closer' does not fit the metric {self.metric}")
         return self
 
     @classmethod
     def of(cls, found: Calibration, feature_version: str, metric: ScoreMetric | None) -> Self:
-        pairs, bootstrap_intervals = found.pairs, found.bootstrap_intervals
+        pairs, intervals = found.pairs, found.bootstrap_intervals
         classes = pairs.scores[pairs.same], pairs.scores[~pairs.same]
         marks = np.unique([np.quantile(scores, _QUANTILES, method="lower") for scores in classes])
-        genuine, impostor = (
-            Scores(
-                pairs=len(scores), shares=tuple(shares_up_to(marks, scores).round(5)), wander=wander
-            )
-            for scores, wander in zip(
-                classes,
-                (bootstrap_intervals.genuine_wander, bootstrap_intervals.impostor_wander),
-                strict=True,
-            )
-        )
+
+        def summary(scores: Doubles, wander: float) -> Scores:
+            shares = tuple(shares_up_to(marks, scores).round(5))
+            return Scores(pairs=len(scores), shares=shares, wander=wander)
+
         return cls(
             format=1,
             kind="threshold",
@@ -89,8 +83,8 @@ class Threshold(Section):
             far=found.far.value,
             frr=found.frr.value,
             marks=tuple(marks),
-            genuine=genuine,
-            impostor=impostor,
+            genuine=summary(classes[0], intervals.genuine_wander),
+            impostor=summary(classes[1], intervals.impostor_wander),
         )
 
     def require(self, feature_version: str) -> None:
@@ -119,22 +113,12 @@ def load_threshold(path: Path) -> Threshold:
     try:
         return Threshold.model_validate_json(json.dumps(fields), strict=True)
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"])) or "its fields"
-        raise InputError(
-            f"{path} is damaged ({key}: {problem['msg']}).", "Calibrate again."
-        ) from error
+        problem = first_problem(error)
+        raise InputError(f"{path} is damaged ({problem}).", "Calibrate again.") from error
 
 
 def check_replaceable_threshold(path: Path) -> None:
-    if path.is_dir() or (path.exists() and path.stat().st_size):
-        try:
-            load_threshold(path)
-        except InputError as error:
-            raise InputError(
-                f"{path} would be lost: it is no threshold that this release can read.",
-                "Choose another file for --out.",
-            ) from error
+    check_replaceable_file(path, "threshold", load_threshold)
 
 
 def save_threshold(threshold: Threshold, path: Path) -> None:
@@ -157,7 +141,7 @@ class Shift:
 def monitor(
     threshold: Threshold, scores: Doubles, same: NDArray[np.bool_] | None = None
 ) -> dict[str, Shift]:
-    """Labelled scores are held against their class. Others, against the mixture that fits best."""
+    """Compare labelled scores with their class, and others with the mixture that fits best."""
     groups = {"all": (scores, np.linspace(0, 1, 501))}
     if same is not None:
         groups = {"genuine": (scores[same], np.ones(1)), "impostor": (scores[~same], np.zeros(1))}

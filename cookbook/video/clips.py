@@ -1,7 +1,7 @@
 """Labelled clips from a user's folder, cut into windows and split by their source."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from cookbook.core.errors import InputError, similar_path
 from cookbook.core.files import file_digest, short_digest
-from cookbook.core.progress import track
+from cookbook.core.progress import track, warn
 from cookbook.inputs.photos import Pixels
 from cookbook.inputs.preprocessing import Preprocessing
 from cookbook.inputs.table import read_whole_table
@@ -57,20 +57,16 @@ class Listed:
     held_out: bool | None
 
 
-def read_task(
-    folder: Path, frames: int, fps: float, picture: Preprocessing, warn: Callable[[str], None]
-) -> Task:
-    """A clip that gives no window is named and left out."""
+def read_task(folder: Path, frames: int, fps: float, picture: Preprocessing) -> Task:
+    """Read a folder's clips. One that gives no window is named and left out."""
     listed = list_clips(folder)
     most = len(listed) * WINDOWS_PER_CLIP * frames * picture.width * picture.height * 3
     if most > LIMIT_GB * 1e9:
-        raise InputError(
-            f"{len(listed)} clips would take over {LIMIT_GB} GB.", "Use fewer, or a smaller --size."
-        )
+        raise InputError(f"The clips would take over {LIMIT_GB} GB.", "Use fewer, or lower --size.")
     clips, sources = [], []
     for entry in track(listed, "Reading clips", len(listed)):
         try:
-            windows = _windows(entry.file, frames, fps, picture, warn)
+            windows = _windows(entry.file, frames, fps, picture)
             clips.append(Clip(entry.label, entry.group, bool(entry.held_out), windows))
             sources.append([file_digest(entry.file), entry.label, entry.held_out])
         except InputError as error:
@@ -80,9 +76,7 @@ def read_task(
         raise InputError(f"{folder} needs two or more classes.", "Give each a folder of its clips.")
     for side, part in (("train", task.train), ("test", task.test)):
         if lacking := set(task.labels) - {clip.label for clip in part}:
-            raise InputError(
-                f"'{min(lacking)}' has no clip to {side} on.", "Add other clips of it."
-            )
+            raise InputError(f"'{min(lacking)}' has no clip to {side} on.", "Add more clips of it.")
     return task
 
 
@@ -115,9 +109,7 @@ def _from_table(table: Path) -> list[Listed]:
         if side not in ("train", "test", None):
             raise InputError(f"{where}: the split is '{side}'.", "Make it train or test.")
         if sides.setdefault(group, side) != side:
-            raise InputError(
-                f"{where}: '{group}' is in both train and test.", "Keep it on one side."
-            )
+            raise InputError(f"{where}: '{group}' is in both train and test.", "Choose one side.")
         held_out = None if side is None else side == "test"
         listed.append(Listed(table.parent / file, cells["label"], group, held_out))
     return listed
@@ -133,11 +125,9 @@ def _split(listed: list[Listed]) -> list[Listed]:
     return [replace(entry, held_out=held_out[entry.group]) for entry in listed]
 
 
-def _windows(
-    file: Path, frames: int, fps: float, picture: Preprocessing, warn: Callable[[str], None]
-) -> Pixels:
+def _windows(file: Path, frames: int, fps: float, picture: Preprocessing) -> Pixels:
     window, found = Window[Pixels](frames, stride=frames), []
-    for sample in read_samples(file, fps, picture, warn):
+    for sample in read_samples(file, fps, picture):
         if window.add(sample.number, sample.pixels):
             found.append(np.stack(window.items))
             if len(found) == WINDOWS_PER_CLIP:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cookbook.core.errors import InputError
 from cookbook.core.files import short_digest
@@ -20,20 +21,13 @@ UNSETTLED = 16  # windows. With that many under way, a file waits for the server
 
 
 def frame_message(
-    video: Video,
-    encoding: Encoding,
-    vector: Floats,
-    *,
-    stream: str = "00000000",
-    sequence: int = 0,
-    seconds: float = 0.0,
-    ends_window: bool = False,
+    video: Video, encoding: Encoding, stream: str, number: int, seconds: float, vector: Floats
 ) -> Features:
     values, scale = encoding.pack(vector)
     return Features(
         format=FORMAT,
         stream=stream,
-        sequence=sequence,
+        sequence=number,
         timestamp_us=max(round(seconds * 1e6), 0),
         feature_version=video.features or "",
         shape=vector.shape,
@@ -42,7 +36,7 @@ def frame_message(
         compression=encoding.compression,
         scale=scale,
         values=values,
-        ends_window=ends_window,
+        ends_window=False,
         sampling=sampling_of(video),
     )
 
@@ -50,21 +44,10 @@ def frame_message(
 def window_messages(
     video: Video, vectors: Sequence[Floats], encoding: Encoding | None = None, stream: str = "0" * 8
 ) -> list[bytes]:
-    """What a device sends for a stream of one window."""
-    return [
-        encode(
-            frame_message(
-                video,
-                encoding or Encoding(),
-                vector,
-                stream=stream,
-                sequence=at,
-                seconds=at / video.fps,
-                ends_window=at == len(vectors) - 1,
-            )
-        )
-        for at, vector in enumerate(vectors)
-    ]
+    """Return what a device sends for a stream of one window."""
+    message = partial(frame_message, video, encoding or Encoding(), stream)
+    *first, last = (message(at, at / video.fps, vector) for at, vector in enumerate(vectors))
+    return [*map(encode, first), encode(replace(last, ends_window=True))]
 
 
 @dataclass
@@ -106,17 +89,10 @@ class Device:
         yield from self.verdicts(leaving=0)
 
     def send(self, number: int, seconds: float, vector: Floats) -> None:
-        due = self._window.add(number, seconds)
-        message = frame_message(
-            self._model.video,
-            self._encoding,
-            vector,
-            stream=self._stream,
-            sequence=number,
-            seconds=seconds,
-            ends_window=due,
-        )
-        if due:
+        video = self._model.video
+        message = frame_message(video, self._encoding, self._stream, number, seconds, vector)
+        if self._window.add(number, seconds):
+            message = replace(message, ends_window=True)
             verdict = Verdict(self._window.items[0], seconds)
             with self._changed:
                 self._waiting[number] = _Waiting(verdict, time.monotonic() + self._timeout)
@@ -142,9 +118,7 @@ class Device:
                     break
                 self._changed.wait(left)
             if self._refusal:
-                raise InputError(
-                    f"{self._refusal}.", "Give the device and the server the same model."
-                )
+                raise InputError(f"{self._refusal}.", "Give the device and server the same model.")
             return None
 
     def _settle(self, number: int, probabilities: tuple[float, ...] = (), lost: str = "") -> None:

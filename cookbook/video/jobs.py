@@ -45,34 +45,26 @@ def train(
             f"{_SIZES[0]} to {_SIZES[-1]}.",
         )
     with needs_extra("video-train", "Training on video"):
-        from cookbook.video.training import (
-            BACKBONE,
-            Trainer,
-            check_model_folder,
-            load_backbone,
-            table_row,
-        )
+        from cookbook.video import training
     from cookbook.video.clips import list_clips, read_task
     from cookbook.video.motion_task import motion_task
 
     if out.is_file():
         raise InputError(f"{out} is a file.", "Name a folder for --out.")
     for name in methods:
-        check_model_folder(out / name)
+        training.check_model_folder(out / name)
     if clips:
         list_clips(clips)  # refuses before any download
-    loaded = load_backbone(backbone or BACKBONE, size, **picture)
+    loaded = training.load_backbone(backbone or training.BACKBONE, size, **picture)
     if clips:
-        task = read_task(clips, frames, fps, loaded.picture, warn)
+        task = read_task(clips, frames, fps, loaded.picture)
     else:
         warn("No CLIPS were named, so these are made up: pans and zooms over photos.")
         task = motion_task(loaded.picture, frames, fps, _SCENES)
-    trainer = Trainer(loaded, task, epochs=epochs)
-    rows = {name: table_row(trainer, trainer.deploy(name, out / name, packing)) for name in methods}
+    trainer = training.Trainer(loaded, task, epochs=epochs)
+    rows = {m: training.table_row(trainer, trainer.deploy(m, out / m, packing)) for m in methods}
     counts = {"train_clips": len(task.train), "test_clips": len(task.test)}
-    table = Table(
-        [[name, *row.values()] for name, row in rows.items()], ["method", *rows[methods[0]]]
-    )
+    table = Table([[m, *rows[m].values()] for m in methods], ["method", *rows[methods[0]]])
     line = (
         f"Trained on {len(task.train)} clips and measured on {len(task.test)} others. Next: "
         f"cookbook video classify {out / methods[-1]} FILE"
@@ -88,7 +80,7 @@ def classify(
     from cookbook.video.sampling import read_samples
 
     model = VideoModel(folder)
-    samples = read_samples(source, model.video.fps, model.video.picture, warn)
+    samples = read_samples(source, model.video.fps, model.video.picture)
     stride = stride or model.video.frames // 2
     if "broker" not in split:
         if split:
@@ -101,13 +93,9 @@ def classify(
 
     int8, no_lz4 = split.pop("int8", False), split.pop("no_lz4", False)
     encoding = Encoding("int8" if int8 else "float32", "none" if no_lz4 else "lz4")
-    name, timeout = (
-        split.pop("device", "") or "device",
-        min(split.pop("timeout", 5.0), _LONGEST_WAIT),
-    )
-    device = Device(
-        model, _broker(model, **split), name, stride=stride, encoding=encoding, timeout=timeout
-    )
+    name, timeout = split.pop("device", "device"), min(split.pop("timeout", 5.0), _LONGEST_WAIT)
+    broker = _broker(model, **split)
+    device = Device(model, broker, name, stride=stride, encoding=encoding, timeout=timeout)
     with closing(device):
         yield from _reports(model, device.stream(samples, live=not source.is_file()), source)
 
@@ -154,10 +142,8 @@ def _reports(model: "VideoModel", verdicts: Iterable["Verdict"], source: Path) -
     def named(probabilities: Sequence[float]) -> tuple[dict[str, object], str]:
         shares = dict(zip(model.labels, (round(p, 6) for p in probabilities), strict=False))
         label = max(shares, key=shares.__getitem__, default=None)
-        return {
-            "label": label,
-            "probabilities": shares,
-        }, f"{label} ({max(probabilities, default=0):.0%})"
+        said = f"{label} ({max(probabilities, default=0):.0%})"
+        return {"label": label, "probabilities": shares}, said
 
     total, windows, lost = np.zeros(len(model.labels)), 0, 0
     for verdict in verdicts:

@@ -11,7 +11,7 @@ from statistics import median
 import numpy as np
 
 from cookbook.backends.graph import Runner
-from cookbook.bundle.bundle import LABELS, Bundle
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.bundle.snapshot import NetworkSnapshot
 from cookbook.core.errors import InputError, similar_path
@@ -50,7 +50,7 @@ class VideoModel:
         if not (isinstance(snapshot, NetworkSnapshot) and (video := snapshot.video)):
             raise InputError(f"{folder} takes no video.", "Make one with 'cookbook video train'.")
         self.video = video
-        self.labels = (folder / WINDOW / LABELS).read_text(encoding="utf-8").splitlines()
+        self.labels = self.bundle.labels
 
     @cached_property
     def extractor(self) -> FeatureExtractor:

@@ -1,7 +1,7 @@
 """Evenly spaced frames from uneven ones, and full windows of them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cookbook.core.errors import InputError
+from cookbook.core.progress import warn
 from cookbook.inputs.photos import Pixels, fitted
 from cookbook.inputs.preprocessing import Preprocessing
 from cookbook.inputs.video import TimedFrame, read_timed_frames
@@ -39,12 +40,10 @@ def evenly_spaced(frames: Iterable[TimedFrame], fps: float) -> Iterator[Sample]:
         previous = frame
 
 
-def read_samples(
-    source: Path, fps: float, picture: Preprocessing, warn: Callable[[str], None]
-) -> Iterator[Sample]:
-    """At the size that a network takes."""
+def read_samples(source: Path, fps: float, picture: Preprocessing) -> Iterator[Sample]:
+    """Yield evenly spaced frames, at the size that a network takes."""
     expected = 0
-    for number, seconds, pixels in evenly_spaced(read_timed_frames(source, warn), fps):
+    for number, seconds, pixels in evenly_spaced(read_timed_frames(source), fps):
         if number != expected:
             warn(f"{source} breaks off before {seconds:.1f} s. No window spans that gap.")
         expected = number + 1

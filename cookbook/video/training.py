@@ -131,10 +131,8 @@ class Trainer:
         features = self._all_features
         answers = self._answers
         if video.method == "frame":  # it learns from every frame
-            features, answers = (
-                features.flatten(0, 1)[:, None],
-                answers.repeat_interleave(video.frames),
-            )
+            features = features.flatten(0, 1)[:, None]
+            answers = answers.repeat_interleave(video.frames)
         head: torch.nn.Module
         if video.method == "split":
             head = Recurrent(features, classes)

@@ -151,6 +151,7 @@ def test_vulkan_gives_torchs_answers(exported, precision, error):
 
 
 @pytest.mark.vulkan
+@pytest.mark.slow
 def test_an_export_for_vulkan_is_checked_there_or_says_otherwise(tmp_path):
     command = [*COOKBOOK, "export", f"{NETWORKS}:many", "--to", "ncnn", "--backend", "vulkan"]
     assert "on the CPU" not in run([*command, "--out", tmp_path / "a"]).stderr

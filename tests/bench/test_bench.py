@@ -11,6 +11,7 @@ from cookbook.toolchain.demo import demo_captions
 from helpers import NETWORKS
 
 
+@pytest.mark.release
 def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     report = cli.json("bench", "--small", "--threads", 2, "--bundle", tiny_int8_bundle.folder)
     rows = {row["peer"]: row for row in report["rows"]}

@@ -37,7 +37,7 @@ def test_it_is_frozen():
 def test_shipped_files_hold_the_identities_that_are_computed(path):
     snapshot = find_snapshot(path.stem)
     assert snapshot_text(snapshot) == path.read_text()
-    assert snapshot.image_tower.resolved and snapshot.text_tower.resolved
+    assert all(snapshot.settings(name).resolved for name in snapshot.graph_specs())
 
 
 @pytest.mark.parametrize("key", DEFAULT.preprocessing.hashed())
@@ -71,7 +71,7 @@ def test_mistakes_are_named(edits, message):
 
 
 def test_a_repeated_key_is_refused():
-    with pytest.raises(InputError, match="'name' stands twice"):
+    with pytest.raises(InputError, match="duplicate key 'name'"):
         parse_snapshot('{"name": "a", "name": "b"}', "test")
 
 

@@ -28,6 +28,7 @@ def mobilenet(micro_wheel, tmp_path_factory):
     return folder, json.loads(run([*COOKBOOK, "micro", MOBILENET, *flags]).stdout)
 
 
+@pytest.mark.slow
 def test_mobilenet_runs_on_our_operator_and_agrees_with_litert(mobilenet):
     folder, report = mobilenet
     assert report["fits"] and report["operators"]["TableHardSwish"] == 19
@@ -35,7 +36,7 @@ def test_mobilenet_runs_on_our_operator_and_agrees_with_litert(mobilenet):
     data = (folder / "model.tflite").read_bytes()
     runner = Bundle.open(folder).part().graph.open(1)
     inputs = [
-        runner.codes(sample)
+        runner.quantized(sample)
         for sample in resolve_model(f"{MOBILENET} (random)").network().sample(8)
     ]
 
@@ -49,6 +50,7 @@ def test_mobilenet_runs_on_our_operator_and_agrees_with_litert(mobilenet):
         assert ours.std() > 1 and ours.std() == pytest.approx(theirs.std(), rel=0.2)
 
 
+@pytest.mark.slow
 def test_each_of_our_nodes_is_exact_inside_the_network(mobilenet):
     """Random weights grow a step's difference, so the outputs alone could hide a fault."""
     folder, _ = mobilenet
@@ -56,7 +58,7 @@ def test_each_of_our_nodes_is_exact_inside_the_network(mobilenet):
     keeping = module.InterpreterConfig.kPreserveAllTensors
     interpreter = module.Interpreter.from_bytes(data, [REGISTERER], 2**26, keeping)
     part = Bundle.open(folder).part()
-    interpreter.set_input(part.graph.open(1).codes(part.probes[0])[0], 0)
+    interpreter.set_input(part.graph.open(1).quantized(part.probes[0])[0], 0)
     interpreter.invoke()
 
     model = unpack(data)
@@ -72,6 +74,7 @@ def test_each_of_our_nodes_is_exact_inside_the_network(mobilenet):
         assert len(np.unique(given)) > 10
 
 
+@pytest.mark.slow
 def test_the_c_array_is_the_model_and_all_is_aligned(mobilenet, tmp_path):
     folder, report = mobilenet
     data = (folder / "model.tflite").read_bytes()
@@ -93,6 +96,7 @@ def test_the_c_array_is_the_model_and_all_is_aligned(mobilenet, tmp_path):
     assert (folder / "hardswish_op.cc").exists()
 
 
+@pytest.mark.slow
 def test_a_tflite_file_and_a_budget_that_it_misses(cli, mobilenet, tmp_path):
     folder, report = mobilenet
     (tmp_path / "mine.tflite").write_bytes(with_builtin((folder / "model.tflite").read_bytes()))
@@ -124,9 +128,10 @@ def test_a_users_own_model_with_two_inputs(cli, own, exported, tmp_path):
     command = ["micro", f"{NETWORKS}:two_sensors", "--out", tmp_path / "b"]
     assert "real inputs" in cli.refuses(*command)
     np.savez(tmp_path / "wrong.npz", left=np.zeros((4, 5)), right=np.zeros((4, 4)))
-    assert "Save it as (1, 6)" in cli.refuses(*command, "--calibration", tmp_path / "wrong.npz")
+    assert "Give it as (1, 6)" in cli.refuses(*command, "--calibration", tmp_path / "wrong.npz")
 
 
+@pytest.mark.slow
 def test_it_is_rebuilt_from_its_snapshot(cli, mobilenet, tmp_path):
     cli("build", mobilenet[0], "--out", tmp_path / "again")
     assert Bundle.open(tmp_path / "again").digests == Bundle.open(mobilenet[0]).digests

@@ -129,7 +129,7 @@ def test_changed_weights_on_the_hub_are_caught(tiny_snapshot, tiny_bundle, tmp_p
     assert Bundle.open(tmp_path / "bundle").snapshot.space_id == tiny_bundle.snapshot.space_id
 
 
-@pytest.mark.siglip
+@pytest.mark.release
 def test_the_default_snapshot_rebuilds_elsewhere_with_an_empty_cache(default_bundle, tmp_path):
     env = {"COOKBOOK_CACHE": str(tmp_path / "empty")}
     run([*COOKBOOK, "build", "photo-search", "--out", "again"], env=env, cwd=tmp_path)
@@ -143,10 +143,11 @@ def test_the_default_snapshot_rebuilds_elsewhere_with_an_empty_cache(default_bun
 
 
 def test_a_size_that_the_model_cannot_take(tiny_snapshot):
-    with pytest.raises(InputError, match="height of 32"):
+    with pytest.raises(InputError, match="height to 32"):
         Towers(tiny_snapshot.changed(preprocessing=tiny_snapshot.preprocessing.changed(width=40)))
 
 
+@pytest.mark.usefixtures("no_graphs_cached")
 def test_a_snapshot_named_as_a_bundle_is_built_once(cli, tiny_snapshot, photos, tmp_path):
     save_snapshot(tiny_snapshot, tmp_path / "mine.json")
     for library, builds in (("first", True), ("second", False)):

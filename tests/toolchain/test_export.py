@@ -111,7 +111,7 @@ def test_the_opset_is_the_one_that_was_asked_for(export, failure, monkeypatch):
     assert onnx.load(bundle.folder / "model.onnx").opset_import[0].version == 12
     shutil.rmtree(bundle.folder)
     monkeypatch.setattr("cookbook.backends.onnxruntime.converter._FIRST_DYNAMO_OPSET", 0)
-    assert "wrote opset 18 when asked for 12" in failure("standard_block", "onnx", "--opset", 12)
+    assert "wrote opset 18, not 12" in failure("standard_block", "onnx", "--opset", 12)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +210,7 @@ def assert_same_pixels(bundle, transform, folder):
         assert levels.max() < 0.01
 
 
-@pytest.mark.siglip
+@pytest.mark.pretrained
 def test_timm_by_name_by_hub_id_and_by_folder(export, tmp_path):
     import huggingface_hub
     import timm
@@ -241,7 +241,7 @@ def test_a_transformers_folder_of_text(export, tmp_path):
     assert [(tensor.name, tensor.shape) for tensor in snapshot.outputs] == [("logits", (1, 2))]
 
 
-@pytest.mark.siglip
+@pytest.mark.pretrained
 @pytest.mark.parametrize("model", ["timm/resnet18.a1_in1k", "facebook/dinov2-small"])
 def test_real_models_agree_with_torch_on_every_runtime(model):
     (row,) = parity_rows(model, 4).values()

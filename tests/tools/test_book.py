@@ -13,7 +13,7 @@ from tools.book.site import build_site
 from helpers import ROOT
 
 CELL = """import os, sys
-from cookbook.report.plots import plot_bars
+from cookbook.lab.plots import plot_bars
 print("progress", file=sys.stderr)
 print("made", size, "in", os.path.abspath(out))
 plot_bars("A title", "ms", {"one": {"": size}})"""
@@ -42,6 +42,7 @@ def test_a_chapter_runs_again_only_when_it_is_stale(notebook, tmp_path):
     assert started(small=True) != quick
 
 
+@pytest.mark.slow
 def test_the_site_is_whole_and_needs_no_network(notebook, tmp_path):
     """The chapters are as committed, but for one that has been run."""
     chapters = {each.name: nbformat.read(each.path, 4) for each in find_notebooks([])}

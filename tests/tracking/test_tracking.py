@@ -197,6 +197,7 @@ def test_the_scorer_gives_the_published_scores_of_a_known_output(test_data, tud)
 
 
 @pytest.mark.parametrize("online", [False, True])
+@pytest.mark.slow
 def test_it_reaches_sort_and_appearance_helps(tud, looks, online):
     alone, helped = (score(ours(seen, online=online), tud) for seen in (None, looks))
     assert min(alone["TUD-Campus"]["MOTA"], helped["TUD-Campus"]["MOTA"]) >= 62.7
@@ -204,6 +205,7 @@ def test_it_reaches_sort_and_appearance_helps(tud, looks, online):
 
 
 @pytest.mark.parametrize("pixels", [3, 8, 20])
+@pytest.mark.slow
 def test_it_matches_sort_on_a_moving_camera(tud, looks, pixels):
     moving = [with_moving_camera(sequence, 100, pixels, pixels) for sequence in tud]
     sort = score(PUBLISHED["SORT"], moving)[TOGETHER]
@@ -212,6 +214,7 @@ def test_it_matches_sort_on_a_moving_camera(tud, looks, pixels):
         assert found["MOTA"] >= sort["MOTA"] and found["IDF1"] >= sort["IDF1"]
 
 
+@pytest.mark.slow
 def test_the_command_at_its_defaults_on_a_shaken_video(cli, tud, tmp_path):
     moving = with_moving_camera(tud[0], 101, 8, 8)
     write_video(tmp_path / "video.mp4", moving.frames(), moving.fps)

@@ -11,7 +11,7 @@ from PIL import Image
 from cookbook.bench.distances import bench_kernel
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.core.errors import InputError
-from cookbook.toolchain.models.exportable import LoadOptions, prepare
+from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.toolchain.models.zoo import load_source
 from cookbook.toolchain.networks import export_network
 from cookbook.toolchain.targets import Target
@@ -35,10 +35,9 @@ def make():
 def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("features")
     (folder / "tiny.py").write_text(MODEL)
-    loading = LoadOptions(picture={"mean": (0.5,) * 3, "std": (0.25,) * 3})
-    network = prepare(f"{folder}/tiny.py:make", loading, folder / "log")
+    network = resolve_model(f"{folder}/tiny.py:make").network(mean=(0.5,) * 3, std=(0.25,) * 3)
     return {
-        name: export_network(network, Target(name).attempts(), folder / name, folder / "log").bundle
+        name: export_network(network, Target(name).attempts(), folder / name, folder / "log")
         for name in ("mnn", "ncnn")
     }
 

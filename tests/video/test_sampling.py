@@ -55,29 +55,30 @@ def test_no_window_is_partial_or_spans_a_break(resumes):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_a_variable_rate_is_read_as_recorded(tmp_path, suffix):
+def test_a_variable_rate_is_read_as_recorded(tmp_path, capsys, suffix):
     times = [*range(0, 1000, 20), *range(1000, 3000, 200)]
     write_at(path := tmp_path / f"a{suffix}", times)
-    found = [frame.seconds * 1000 for frame in read_timed_frames(path, pytest.fail)]
-    assert found == pytest.approx(times)
+    found = [frame.seconds * 1000 for frame in read_timed_frames(path)]
+    assert found == pytest.approx(times) and not capsys.readouterr().err
 
 
-def test_a_rotated_clip_is_upright(tmp_path):
+def test_a_rotated_clip_is_upright(tmp_path, capsys):
     write_at(path := tmp_path / "a.mp4", range(0, 200, 40))
     raw, unit = path.read_bytes(), 0x10000
     matrix = raw.index(b"tkhd") + 44
     clockwise = np.array([0, unit, 0, -unit, 0, 0, 0, 0, unit << 14], ">i4").tobytes()
     path.write_bytes(raw[:matrix] + clockwise + raw[matrix + 36 :])
-    pixels = next(read_timed_frames(path, pytest.fail)).pixels()
+    pixels = next(read_timed_frames(path)).pixels()
     assert pixels.shape == (64, 32, 3) and pixels[:, -2].min() > 200
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("suffix", "options"), [(".mp4", {"movflags": "faststart"}), (".mkv", {})])
-def test_a_truncated_clip_gives_its_start_and_is_named(tmp_path, suffix, options):
+def test_a_truncated_clip_gives_its_start_and_is_named(tmp_path, capsys, suffix, options):
     write_at(path := tmp_path / f"a{suffix}", range(0, 4000, 40), **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    warnings = []
-    assert 20 < len(list(read_timed_frames(path, warnings.append))) < 70
+    assert 20 < len(list(read_timed_frames(path))) < 70
+    warnings = capsys.readouterr().err.splitlines()
     assert len(warnings) == 1 and "cut short" in warnings[0] and str(path) in warnings[0]
 
 
@@ -85,4 +86,4 @@ def test_a_clip_without_its_index_is_refused(tmp_path):
     write_at(path := tmp_path / "a.mp4", range(0, 4000, 40))
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match="Copy it again"):
-        list(read_timed_frames(path, pytest.fail))
+        list(read_timed_frames(path))

@@ -1,23 +1,23 @@
 """MNN, from ONNX."""
 
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import onnx
+from onnx import helper
 
 from cookbook.backends.graph import Conversion
 from cookbook.backends.onnxruntime.graphs import name_tensors
 from cookbook.core.errors import CheckError
-from cookbook.core.processes import add_to_log
+from cookbook.core.processes import run_logged
 
 # The mnnconvert command goes through MNN.tools, which runs pip and reports the machine's id.
 _CONVERT = "import sys, _tools; _tools.mnnconvert(sys.argv)"
 
 
 def keep_gelu_exact(graph: onnx.GraphProto) -> None:
-    """MNN turns Gelu into its tanh form without a word. Spelled this way, it is left alone."""
+    """Write each Gelu out with Erf, because MNN silently turns the operator into its tanh form."""
     half, root = "gelu/half", "gelu/root of a half"
     nodes = []
     for node in graph.node:
@@ -32,26 +32,22 @@ def keep_gelu_exact(graph: onnx.GraphProto) -> None:
             ("Add", [f"{name}/halved", half], f"{name}/gate"),
             ("Mul", [source, f"{name}/gate"], node.output[0]),
         ):
-            nodes.append(onnx.helper.make_node(kind, inputs, [output], output))
+            nodes.append(helper.make_node(kind, inputs, [output], output))
     if len(nodes) > len(graph.node):
         for name, value in ((half, 0.5), (root, 0.5**0.5)):
-            graph.initializer.append(
-                onnx.helper.make_tensor(name, onnx.TensorProto.FLOAT, [], [value])
-            )
+            graph.initializer.append(helper.make_tensor(name, onnx.TensorProto.FLOAT, [], [value]))
         del graph.node[:]
         graph.node.extend(nodes)
 
 
 def keep_last_names(graph: onnx.GraphProto) -> None:
-    """MNN names a layer for its output, so that a network's last would be called `output`."""
+    """Add an Identity after each last layer, which MNN would otherwise name `output`."""
     ends = {end.name for end in graph.output}
     nodes = []
     for node in graph.node:
         nodes.append(node)
         if node.op_type in ("Conv", "Gemm", "MatMul") and node.output[0] in ends:
-            nodes.append(
-                onnx.helper.make_node("Identity", [node.name], node.output, node.output[0])
-            )
+            nodes.append(helper.make_node("Identity", [node.name], node.output, node.output[0]))
             node.output[0] = node.name
     del graph.node[:]
     graph.node.extend(nodes)
@@ -73,13 +69,9 @@ def convert(job: Conversion) -> None:
 
 def run_converter(flags: list[str], target: Path, scratch: Path, log: Path | None) -> None:
     flags = [*flags, "--bizCode", "cookbook", "--MNNModel", str(target.absolute())]
-    command = [sys.executable, "-P", "-c", _CONVERT, *flags]
-    child = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
-    said = (child.stdout + child.stderr).decode(errors="replace")
-    if log:
-        add_to_log(log, said)
+    status, printed = run_logged([sys.executable, "-P", "-c", _CONVERT, *flags], log, scratch)
     # It says what it cannot convert, and then ends normally.
-    if unsupported := sorted(set(re.findall(r"Not Support:? *(.+)", said, re.IGNORECASE))):
+    if unsupported := sorted(set(re.findall(r"Not Support:? *(.+)", printed.text, re.I))):
         raise CheckError(f"MNN cannot convert {', '.join(map(str.strip, unsupported))}")
-    if child.returncode or "Converted Success" not in said:
-        raise CheckError(f"MNN's converter failed: {'; '.join(said.strip().splitlines()[-3:])}")
+    if status or "Converted Success" not in printed.text:
+        raise CheckError(f"MNN's converter failed: {printed.last_lines(3)}")

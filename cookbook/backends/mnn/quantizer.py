@@ -74,7 +74,7 @@ def _field(table: Table, field: int) -> int:
 
 
 def _items(table: Table, field: int) -> range:
-    """Where each four-byte item of a vector lies."""
+    """Return the offset of each four-byte item of a vector."""
     offset = table.Offset(_slot(field))
     if not offset:
         return range(0)
@@ -111,13 +111,10 @@ class MnnQuantizer(Quantizer):
             layers = [_static(c, plan) for name, c in self._convolutions.items() if name in chosen]
         else:
             layers = [_dynamic(c, 8 * (name in chosen)) for name, c in self._convolutions.items()]
-        pipeline = {
-            "version": "3",
-            "algo": [{"type": "QUANTIZE", "quantParams": {"layer": layers}}],
-        }
+        steps = [{"type": "QUANTIZE", "quantParams": {"layer": layers}}]
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            (folder / "plan.json").write_text(json.dumps(pipeline))
+            (folder / "plan.json").write_text(json.dumps({"version": "3", "algo": steps}))
             flags = ["-f", "MNN", "--modelFile", str(self._graph.path.absolute())]
             flags += ["--optimizeLevel", "0", "--compressionParamsFile", "plan.json"]
             run_converter(flags, path, folder, None)
@@ -128,7 +125,7 @@ class MnnQuantizer(Quantizer):
 
 
 def _static(layer: Convolution, plan: Quantization) -> dict[str, Any]:
-    """Without an `opName`: with one, the converter rounds the weights and ignores the rest."""
+    """Return a layer's entry. With an `opName`, the converter would round only its weights."""
 
     def end(tensor: str) -> list[dict[str, Any]]:
         scale, zero_point = qparams_of(plan, tensor)
@@ -141,7 +138,7 @@ def _static(layer: Convolution, plan: Quantization) -> dict[str, Any]:
 
 
 def _dynamic(layer: Convolution, bits: int) -> dict[str, Any]:
-    """0 bits leave a layer float."""
+    """Return a layer's entry. 0 bits leave it in float."""
     weights = {"name": layer.name, "bits": bits, "asymmetric": True, "blockSize": -1}
     return {"opName": layer.name, "weight": [weights]}
 

@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.backends.graph import (
-    Arrays,
-    Graph,
-    as_int32,
-    checked_inputs,
-    narrowed,
-    shaped_output,
-)
+from cookbook.backends.graph import Arrays, Graph, as_int32, checked_inputs, narrowed, shaped_output
 from cookbook.core.errors import InputError
 from cookbook.core.processes import quietly
 
 with quietly():
     import MNN
 
+_AGAIN = "Export it again."
 _LOW_MEMORY = 2  # without it, int8 weights become floats as they load. The word "low" is ignored.
 
 
@@ -56,29 +50,26 @@ class MnnRunner:
                 self.sinks = self.interpreter.getSessionInputAll(self.session)
                 self.sources = self.interpreter.getSessionOutputAll(self.session)
         except Exception as error:  # it raises nothing more specific
-            raise InputError(
-                f"MNN cannot load {file} ({printed.last_lines() or error}).", "Export it again."
-            ) from error
+            said = printed.last_lines() or error
+            raise InputError(f"MNN cannot load {file} ({said}).", _AGAIN) from error
         # MNN copies as many bytes as its own tensor has, whatever it is given.
         for name, sink in self.sinks.items():
             if name not in inputs or tuple(sink.getShape()) != inputs[name].shape:
-                raise InputError(f"{file} takes '{name}' as {sink.getShape()}.", "Export it again.")
+                raise InputError(f"{file} takes '{name}' as {sink.getShape()}.", _AGAIN)
         if lacking := set(outputs) - set(self.sources):
-            raise InputError(f"{file} has no output '{min(lacking)}'.", "Export it again.")
+            raise InputError(f"{file} has no output '{min(lacking)}'.", _AGAIN)
 
     def run(self, arrays: Arrays) -> Arrays:
         with self._turns:
             self.feed(arrays)
             if status := self.interpreter.runSession(self.session):
-                raise InputError(
-                    f"MNN could not run the graph (code {status}).", "Export it again."
-                )
-            return {
-                name: shaped_output(
-                    name, spec, read_tensor(self.sources[name], is_float=spec.dtype.kind == "f")
-                )
-                for name, spec in self.outputs.items()
-            }
+                raise InputError(f"MNN could not run the graph (code {status}).", _AGAIN)
+            found = self.read_outputs()
+        return {name: shaped_output(name, self.outputs[name], found[name]) for name in found}
+
+    def read_outputs(self) -> Arrays:
+        floats = {name: spec.dtype.kind == "f" for name, spec in self.outputs.items()}
+        return {name: read_tensor(self.sources[name], is_float=floats[name]) for name in floats}
 
     def feed(self, arrays: Arrays) -> None:
         for name, array in checked_inputs(self.inputs, arrays).items():
@@ -93,12 +84,11 @@ def open_graph(graph: Graph, threads: int, callers: int, prepack_weights: bool) 
 
 def bare_call(runner: MnnRunner, arrays: Arrays) -> Callable[[], object]:
     values = dict(zip(arrays, narrowed(arrays), strict=True))
-    floats = {name: spec.dtype.kind == "f" for name, spec in runner.outputs.items()}
 
     def call() -> object:
         for name, sink in runner.sinks.items():
             sink.copyFrom(host_tensor(values[name]))
         runner.interpreter.runSession(runner.session)
-        return [read_tensor(runner.sources[name], is_float=kind) for name, kind in floats.items()]
+        return runner.read_outputs()
 
     return call

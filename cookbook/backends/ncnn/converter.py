@@ -4,7 +4,6 @@ import json
 import math
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
@@ -17,25 +16,18 @@ from cookbook.backends.graph import Conversion, Graph
 from cookbook.backends.ncnn.runner import NO_BATCH, Line, read_param, write_param
 from cookbook.backends.onnxruntime.graphs import name_tensors
 from cookbook.core.errors import CheckError
-from cookbook.core.processes import add_to_log, quietly
+from cookbook.core.processes import quietly, run_logged
 
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "bool": "bool"}
 # The settings whose product is the number of a layer's weights.
-_WEIGHT_COUNT = {
-    "Convolution": [6],
-    "Deconvolution": [6],
-    "InnerProduct": [2],
-    "Gemm": [8, 9],
-}
+_WEIGHT_COUNT = {"Convolution": [6], "Deconvolution": [6], "InnerProduct": [2], "Gemm": [8, 9]}
 _WEIGHTED = (torch.nn.modules.conv._ConvNd, torch.nn.Linear)
 
 
 class _PlainNormalize(torch.overrides.TorchFunctionMode):
-    """pnnx does not know F.normalize as this torch traces it, and it ends most embedding models."""
+    """Writes F.normalize out, because pnnx does not know the form in which torch traces it."""
 
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.nn.functional.normalize:
             (values,) = args
             length = torch.norm(values, kwargs["p"], kwargs["dim"], keepdim=True)
@@ -61,13 +53,11 @@ def convert(job: Conversion) -> None:
     )
     fp16 = int(graph.settings.precision == "float16")
     command = [pnnx.EXEC_PATH, source.name, f"inputshape={shapes}", f"fp16={fp16}"]
-    child = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    said = (child.stdout + child.stderr).decode(errors="replace")
-    add_to_log(job.log, said)
-    if child.returncode or not (folder / "net_ncnn.py").exists():
-        raise CheckError(f"pnnx failed: {said.strip().rpartition(chr(10))[2]}")
+    status, printed = run_logged(command, job.log, folder)
+    if status or not (folder / "net_ncnn.py").exists():
+        raise CheckError(f"pnnx failed: {printed.last_lines(1)}")
     lines = read_param(folder / "net.ncnn.param")
-    _refuse_unconverted(lines, said)
+    _refuse_unconverted(lines, printed.text)
     _name_layers(lines, job.module, job.examples)
     write_param(graph.path, lines)
     shutil.move(folder / "net.ncnn.bin", graph.path.with_suffix(".bin"))
@@ -76,7 +66,7 @@ def convert(job: Conversion) -> None:
 
 
 def _refuse_unconverted(lines: list[Line], said: str) -> None:
-    """pnnx writes what it cannot convert into the file under its torch name, and only warns."""
+    """Raise for an operator that pnnx left under its torch name, with only a warning."""
     left = sorted({line.operator for line in lines if re.search("[.:]", line.operator)})
     warnings = re.findall(r"^.*(?:not supported|unsupported).*$", said, re.MULTILINE | re.I)
     faults = [f"cannot convert {', '.join(left)}"] if left else []
@@ -86,7 +76,7 @@ def _refuse_unconverted(lines: list[Line], said: str) -> None:
 
 
 def _batch_axes(script: str, graph: Graph) -> dict[str, int]:
-    """Which axis of each tensor pnnx took for the batch. Only its example script says."""
+    """Return the axis that pnnx took for each tensor's batch. Only its example script says."""
     found = re.findall(r"\b((?:in|out)\d+)\.numpy\((?:\), )?batch_index=(\d+)", script)
     if len(found) != len(graph.inputs) + len(graph.outputs):
         raise CheckError("pnnx dropped an input or an output that is constant, unused or repeated")
@@ -99,10 +89,8 @@ def _batch_axes(script: str, graph: Graph) -> dict[str, int]:
     return axes
 
 
-def _name_layers(
-    lines: list[Line], module: torch.nn.Module, examples: Sequence[torch.Tensor]
-) -> None:
-    """pnnx numbers its layers. Those with weights are named for the modules that line up."""
+def _name_layers(lines: list[Line], module: torch.nn.Module, examples: Sequence[Any]) -> None:
+    """Replace pnnx's numbers by module names, for the layers whose weight counts line up."""
     called: list[tuple[str, int]] = []
     hooks = [
         part.register_forward_hook(lambda ran, *_, n=name: called.append((n, ran.weight.numel())))
@@ -125,7 +113,5 @@ def _name_layers(
 
 
 def _weight_count(line: Line) -> int:
-    keys = next(
-        (keys for kind, keys in _WEIGHT_COUNT.items() if line.operator.startswith(kind)), []
-    )
-    return math.prod(map(line.number, keys)) if keys else 0
+    kind = next(filter(line.operator.startswith, _WEIGHT_COUNT), None)
+    return math.prod(map(line.number, _WEIGHT_COUNT[kind])) if kind else 0

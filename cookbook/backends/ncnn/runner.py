@@ -13,14 +13,7 @@ import ncnn
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.backends.graph import (
-    Arrays,
-    Graph,
-    as_int32,
-    checked_inputs,
-    narrowed,
-    shaped_output,
-)
+from cookbook.backends.graph import Arrays, Graph, as_int32, checked_inputs, narrowed, shaped_output
 from cookbook.core.errors import InputError
 from cookbook.core.processes import quietly
 from cookbook.inputs.preprocessing import Preprocessing
@@ -30,7 +23,7 @@ MAGIC = "7767517"
 
 
 def find_gpu() -> str | None:
-    """The name of the device that ncnn would use. Mesa's software driver is `llvmpipe`."""
+    """Name the device that ncnn would use. Mesa's software driver is `llvmpipe`."""
     with quietly():
         if not getattr(ncnn, "get_gpu_count", lambda: 0)():
             return None
@@ -46,10 +39,8 @@ class NcnnRunner:
         self.batch_axes: dict[str, int] = json.loads(param.with_suffix(".json").read_bytes())
         on_gpu = settings.backend == "vulkan"
         if on_gpu and not find_gpu():  # ncnn would go to the CPU without a word
-            raise InputError(
-                "ncnn finds no Vulkan device.",
-                "Install your GPU's Vulkan driver, or use the backend cpu.",
-            )
+            fix = "Install your GPU's Vulkan driver, or use the backend cpu."
+            raise InputError("ncnn finds no Vulkan device.", fix)
         self._turns = threading.Lock() if on_gpu else nullcontext()
         self.net = ncnn.Net()
         options = self.net.opt
@@ -82,9 +73,8 @@ class NcnnRunner:
             alive = as_int32(name, array).reshape(array.shape or (1,))
             if not alive.flags.writeable:
                 alive = alive.copy()
-            extractor.input(
-                f"in{at}", ncnn.Mat(alive, batch_index=self.batch_axes[f"in{at}"]).clone()
-            )
+            axis = self.batch_axes[f"in{at}"]
+            extractor.input(f"in{at}", ncnn.Mat(alive, batch_index=axis).clone())
         return extractor
 
     def extract(self, extractor: Any, blob: str) -> NDArray[Any]:
@@ -127,10 +117,8 @@ class Line:
         return int(values.get(str(key), default))
 
     def __str__(self) -> str:
-        counts = f"{len(self.reads)} {len(self.writes)}"
-        return " ".join(
-            [self.operator, self.name, counts, *self.reads, *self.writes, *self.settings]
-        )
+        head = f"{self.operator} {self.name} {len(self.reads)} {len(self.writes)}"
+        return " ".join([head, *self.reads, *self.writes, *self.settings])
 
 
 def read_param(path: Path) -> list[Line]:
@@ -148,19 +136,14 @@ def write_param(path: Path, lines: list[Line]) -> None:
 
 
 def app_config(
-    graph: Graph,
-    preprocessing: Preprocessing | None,
-    *,
-    feature_version: str,
-    threads: int,
-    labels: str | None,
+    graph: Graph, preprocessing: Preprocessing | None, version: str, threads: int, labels: str
 ) -> str:
     """Return the INI file from which the C++ class learns all that it needs."""
     (param, weights, _), settings = graph.files, graph.settings
     shape = next(iter(graph.inputs.values())).shape
     sections: dict[str, dict[str, object]] = {
         "model": {
-            "feature_version": feature_version,
+            "feature_version": version,
             "param": param.name,
             "bin": weights.name,
             # ncnn runs a .param with another model's .bin, and answers wrongly.

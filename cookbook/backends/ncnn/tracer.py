@@ -1,6 +1,5 @@
 """Layers and their times in ncnn, by extracting one blob after another."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
@@ -11,6 +10,7 @@ import numpy as np
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.layers import PROFILED_RUNS, Step, Timing
 from cookbook.backends.ncnn.runner import NcnnRunner, read_param
+from cookbook.core.timing import milliseconds
 
 _RAW = 1  # a blob as it is, without unpacking or copying
 
@@ -42,9 +42,8 @@ def timings(graph: Graph, arrays: Arrays, threads: int) -> list[Timing]:
     for _ in range(PROFILED_RUNS):
         with _keeping_blobs(runner, arrays) as extractor:
             for line in lines:
-                start = time.perf_counter()
-                extractor.extract(line.writes[0], _RAW)
-                times[line.name, line.operator].append((time.perf_counter() - start) * 1e3)
+                elapsed = milliseconds(extractor.extract, line.writes[0], _RAW)
+                times[line.name, line.operator].append(elapsed)
     return [Timing(*key, median(ms)) for key, ms in times.items()]
 
 

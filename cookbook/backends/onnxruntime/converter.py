@@ -26,25 +26,15 @@ def export_onnx(
     *,
     dynamic: bool = False,
 ) -> onnx.ModelProto:
-    """Below opset 18 only the older, tracing exporter can deliver."""
+    """Export with torch's dynamo exporter, or below opset 18 with its older, tracing one."""
     arguments = tuple(examples)
-    names: dict[str, Any] = {
-        "input_names": list(inputs),
-        "output_names": list(outputs),
-        "opset_version": opset,
-    }
+    names: Any = {"input_names": [*inputs], "output_names": [*outputs], "opset_version": opset}
     if opset >= _FIRST_DYNAMO_OPSET:
         shapes: Any = None
         if dynamic:
             arguments, shapes = _with_free_axes(arguments)
-        program = torch.onnx.export(
-            module,
-            arguments,
-            dynamo=True,
-            verbose=False,
-            dynamic_shapes=shapes,
-            **names,
-        )
+        options = {"dynamo": True, "verbose": False, "dynamic_shapes": shapes, **names}
+        program = torch.onnx.export(module, arguments, **options)
         assert program
         graph: onnx.ModelProto = program.model_proto
     else:
@@ -52,19 +42,14 @@ def export_onnx(
         torch.onnx.export(module, arguments, file, dynamo=False, dynamic_axes=free, **names)  # type: ignore[arg-type]
         graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(file.getvalue()))
     # Asked for an opset that it cannot reach, the exporter writes another and returns normally.
-    written = opset_of(graph)
-    if written != opset:
-        raise CheckError(
-            f"torch wrote opset {written} when asked for {opset}.", f"Ask for {written}"
-        )
+    if (written := opset_of(graph)) != opset:
+        raise CheckError(f"torch wrote opset {written}, not {opset}.", f"Ask for {written}.")
     _name_nodes(graph.graph)
     return graph
 
 
-def _with_free_axes(
-    examples: tuple[torch.Tensor, ...],
-) -> tuple[tuple[torch.Tensor, ...], torch.export.ShapesCollection]:
-    """Every axis that the model allows. A batch of 1 would be taken for a constant."""
+def _with_free_axes(examples: Sequence[torch.Tensor]) -> tuple[tuple[torch.Tensor, ...], Any]:
+    """Free every axis that the model allows. A batch of 1 would be taken for a constant."""
     doubled = tuple(torch.cat([x, x]) if x.ndim > 1 and len(x) == 1 else x for x in examples)
     shapes = torch.export.ShapesCollection()
     for example in doubled:

@@ -18,7 +18,7 @@ _DEEPEST_GELU = np.float32(0.17)  # no GELU is below minus this
 def dynamic_int8(
     graph: onnx.ModelProto, chosen: Collection[str], scheme: Quantization
 ) -> onnx.ModelProto:
-    """A new graph in which just the nodes of these names are int8."""
+    """Return a new graph in which only the chosen nodes are int8."""
     writer = _DynamicWriter(graph, scheme)
     rewrites = {"MatMul": writer.add_linear, "Conv": writer.add_conv, "Gather": writer.add_table}
     for node in graph.graph.node:
@@ -27,7 +27,7 @@ def dynamic_int8(
 
 
 def as_stored(quantized: NDArray[np.int8], bits: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Weights as the graph holds them, and their zero point.
+    """Return weights as the graph holds them, and their zero point.
 
     x86 without VNNI adds pairs of uint8 x int8 products in 16 bits, which 8-bit weights overflow.
     Unsigned weights take a slower kernel that cannot.
@@ -48,7 +48,7 @@ class _DynamicWriter(GraphWriter):
         self._activations: dict[tuple[str, bool], tuple[list[str], str | None]] = {}
 
     def add_linear(self, node: onnx.NodeProto) -> None:
-        """ONNX Runtime fuses this pattern into one int8 kernel."""
+        """Add the pattern that ONNX Runtime fuses into one int8 kernel."""
         quantized, scales = round_channels(self.values(node.input[1]).T, self._scheme)
         per_token = self._scheme.activations == "per_token" or node.input[0] in self._gelus
         inputs, peaks = self._activation(node.input[0], per_token=per_token)
@@ -59,7 +59,7 @@ class _DynamicWriter(GraphWriter):
             self.op("Mul", [output, peaks], node.output[0])
 
     def add_conv(self, node: onnx.NodeProto) -> None:
-        """A convolution mixes places, so its whole input shares one scale."""
+        """Add a convolution. It mixes positions, so its whole input shares one scale."""
         source, weights, *bias = node.input
         quantized, scales = round_channels(self.values(weights), self._scheme)
         by_channel = (-1, *[1] * (quantized.ndim - 2))
@@ -72,7 +72,7 @@ class _DynamicWriter(GraphWriter):
             self.op("Add", [output, shaped], node.output[0])
 
     def add_table(self, node: onnx.NodeProto) -> None:
-        """Rows are looked up first and scaled after, so the table never exists in float."""
+        """Add a lookup that scales rows afterwards, so that the table never exists in float."""
         table, ids = node.input
         name = node.name
         quantized, scales = round_weights(self.values(table), 8, axis=1)
@@ -92,18 +92,13 @@ class _DynamicWriter(GraphWriter):
     ) -> None:
         (quantized, input_scale, input_zero_point), name = inputs, node.name
         zero_point = self.constant(f"{name}/zero", stored[1])
-        operands = [
-            quantized,
-            self.constant(f"{name}/codes", stored[0]),
-            input_zero_point,
-            zero_point,
-        ]
+        weights = self.constant(f"{name}/codes", stored[0])
+        operands = [quantized, weights, input_zero_point, zero_point]
         sums = self.op(kind, operands, f"{name}/sums", **attributes_of(node))
         floats = self.op("Cast", [sums], f"{name}/floats", to=onnx.TensorProto.FLOAT)
         weight_scales = self.constant(f"{name}/scales", scales)
-        self.op(
-            "Mul", [floats, self.op("Mul", [input_scale, weight_scales], f"{name}/scale")], output
-        )
+        scale = self.op("Mul", [input_scale, weight_scales], f"{name}/scale")
+        self.op("Mul", [floats, scale], output)
 
     def _activation(self, source: str, *, per_token: bool) -> tuple[list[str], str | None]:
         if (source, per_token) in self._activations:
@@ -117,13 +112,11 @@ class _DynamicWriter(GraphWriter):
                 sizes, least = self.op("Abs", [source], f"{source}/sizes"), TINY
             last_axis = self.constant("last_axis", np.array([-1], np.int64))
             largest = self.op("ReduceMax", [sizes, last_axis], f"{source}/largest")
-            peaks = self.op(
-                "Max", [largest, self.constant(f"least {least}", least)], f"{source}/peaks"
-            )
+            floor = self.constant(f"least {least}", least)
+            peaks = self.op("Max", [largest, floor], f"{source}/peaks")
             levelled = self.op("Div", [source, peaks], f"{source}/levelled")
         outputs = [f"{levelled}/{part}" for part in ("codes", "scale", "zero")]
-        self.nodes.append(
-            helper.make_node("DynamicQuantizeLinear", [levelled], outputs, outputs[0])
-        )
+        node = helper.make_node("DynamicQuantizeLinear", [levelled], outputs, outputs[0])
+        self.nodes.append(node)
         self._activations[source, per_token] = outputs, peaks
         return outputs, peaks

@@ -42,9 +42,7 @@ class OnnxQuantizer(Quantizer):
         return _sized_layers(self.model, convolutions=True)
 
     def layers_under(self, scheme: Quantization) -> dict[str, QuantLayer]:
-        return (
-            self.layers if scheme.convolutions else _sized_layers(self._stored, convolutions=False)
-        )
+        return self.layers if scheme.convolutions else _sized_layers(self._stored, False)
 
     def quick_scan(
         self, scheme: Quantization, layers: Collection[str], samples: Sequence[Arrays]
@@ -53,9 +51,8 @@ class OnnxQuantizer(Quantizer):
         if len(graph.inputs) + len(graph.outputs) > 2 or graph.settings.dynamic or scheme.ranges:
             return None
         tensors = [next(iter(sample.values())) for sample in samples]
-        return scan_layers(
-            self.model if scheme.convolutions else self._stored, tensors, scheme, layers
-        )
+        model = self.model if scheme.convolutions else self._stored
+        return scan_layers(model, tensors, scheme, layers)
 
     def observe(self, sample: Arrays) -> Iterator[tuple[str, NDArray[Any]]]:
         runner, names = self._observer
@@ -86,7 +83,7 @@ def apply_plan(graph: onnx.ModelProto, plan: Quantization) -> onnx.ModelProto:
 def quantize_layers(
     graph: onnx.ModelProto, layers: Collection[str], scheme: Quantization
 ) -> onnx.ModelProto:
-    """A new graph in which just these layers are integers. A table has 8 bits in any scheme."""
+    """Return a new graph with only these layers quantized. A table has 8 bits in any scheme."""
     found = find_layers(graph, convolutions=scheme.convolutions)
     chosen = {node.name: node.op_type for name, node in found.items() if name in layers}
     if scheme.activations.startswith("per_"):
@@ -102,7 +99,7 @@ def quantize_layers(
 def find_layers(
     graph: onnx.ModelProto, *, convolutions: bool | None = False
 ) -> dict[str, onnx.NodeProto]:
-    """The linear layers and token tables, by module name, in the order that they run."""
+    """Return the linear layers and token tables, by module name, in the order that they run."""
     constants = {tensor.name: tensor for tensor in graph.graph.initializer}
 
     def rank(name: str) -> int:
@@ -125,7 +122,7 @@ def find_layers(
     return layers
 
 
-def _sized_layers(graph: onnx.ModelProto, *, convolutions: bool) -> dict[str, QuantLayer]:
+def _sized_layers(graph: onnx.ModelProto, convolutions: bool) -> dict[str, QuantLayer]:
     sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.graph.initializer}
     return {
         name: QuantLayer(sum(sizes.get(t, 0) for t in node.input[:2]), node.op_type == "Conv")
@@ -134,15 +131,13 @@ def _sized_layers(graph: onnx.ModelProto, *, convolutions: bool) -> dict[str, Qu
 
 
 def without_gemms(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Each Gemm as a MatMul and an Add, so that there is one kind of linear layer."""
+    """Replace each Gemm by a MatMul and an Add, so that there is one kind of linear layer."""
     constants = {tensor.name: tensor for tensor in graph.graph.initializer}
     nodes = []
     for node in graph.graph.node:
-        if node.op_type != "Gemm" or node.input[1] not in constants:
-            nodes.append(node)
-            continue
-        given = attributes_of(node)
-        if given.get("transA") or given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
+        given = attributes_of(node) if node.op_type == "Gemm" else {}
+        is_plain = not given.get("transA") and given.get("alpha", 1) == given.get("beta", 1) == 1
+        if node.op_type != "Gemm" or node.input[1] not in constants or not is_plain:
             nodes.append(node)
             continue
         source, weights, *bias = filter(None, node.input)
@@ -152,9 +147,8 @@ def without_gemms(graph: onnx.ModelProto) -> onnx.ModelProto:
         product = f"{node.name}/product" if bias else node.output[0]
         nodes.append(helper.make_node("MatMul", [source, weights], [product], node.name))
         if bias:
-            nodes.append(
-                helper.make_node("Add", [product, *bias], node.output, f"{node.name}/bias")
-            )
+            name = f"{node.name}/bias"
+            nodes.append(helper.make_node("Add", [product, *bias], node.output, name))
     return with_nodes(graph, nodes, list(constants.values()))
 
 

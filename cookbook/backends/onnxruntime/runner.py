@@ -36,9 +36,8 @@ class OnnxRunner:
         # Within a run too, where OpenMP's variable says that the cores are shared.
         if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive":
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry(
-            "session.disable_prepacking", str(int(not prepack_weights))
-        )
+        if not prepack_weights:
+            options.add_session_config_entry("session.disable_prepacking", "1")
         # Planned buffers are held for a whole run, once for each caller. The arena needs less.
         options.enable_mem_pattern = options.enable_mem_reuse = callers == 1
         if profile:
@@ -50,8 +49,8 @@ class OnnxRunner:
         except Exception as error:  # its exceptions share no other base
             name = graph if isinstance(graph, Path) else "the graph"
             raise InputError(
-                f"ONNX Runtime {onnxruntime.__version__} cannot load {name}: {error} "
-                "Upgrade onnxruntime, or build the bundle again with this version."
+                f"ONNX Runtime {onnxruntime.__version__} cannot load {name}: {error}",
+                "Upgrade onnxruntime, or build the bundle again with this version.",
             ) from error
         self.inputs = {
             tensor.name: TensorSpec(

@@ -13,10 +13,11 @@ from cookbook.backends.quantizer import Operator, int8_regions, qparams_of, roun
 
 _PASSTHROUGH = ("Add", "Mul", "Concat", "MaxPool", "AveragePool", "Relu", "Clip")
 _CLAMPS = ("Relu", "Clip")
+_DEQUANTIZE = "DequantizeLinear"
 
 
 def static_tensors(graph: onnx.ModelProto, layers: Collection[str]) -> dict[str, str]:
-    """The tensors that may need a range, each with a name that outlives the exporter's numbers."""
+    """Return the tensors that may need a range, each with its stable name."""
     names = _stable_names(graph)
     inside = _inside(graph, layers)
     ends = (
@@ -31,7 +32,7 @@ def static_tensors(graph: onnx.ModelProto, layers: Collection[str]) -> dict[str,
 def static_int8(
     graph: onnx.ModelProto, chosen: Collection[str], plan: Quantization
 ) -> onnx.ModelProto:
-    """A linear layer reads int8 and writes float. A convolution's kernel must write int8 too."""
+    """Return the graph in QDQ form. Linear layers write float, and convolutions write int8."""
     writer, inside = _StaticWriter(graph, plan), _inside(graph, chosen)
     readers = defaultdict(list)
     for node in graph.graph.node:
@@ -61,14 +62,12 @@ def static_int8(
             else:
                 writer.round_output_of(node, (after[0] if clamped else node).output[0])
     read = outputs | {tensor for node in writer.nodes for tensor in node.input}
-    writer.nodes = [
-        n for n in writer.nodes if n.op_type != "DequantizeLinear" or n.output[0] in read
-    ]
+    writer.nodes = [n for n in writer.nodes if n.op_type != _DEQUANTIZE or n.output[0] in read]
     return writer.finished()
 
 
 def _inside(graph: onnx.ModelProto, layers: Collection[str]) -> set[str]:
-    """The nodes that write int8."""
+    """Return the names of the nodes that write int8."""
     computed, nodes = _stable_names(graph), graph.graph.node
     operators = [
         Operator(n.name, [t for t in n.input if t in computed], n.output, n.op_type in _PASSTHROUGH)
@@ -78,13 +77,12 @@ def _inside(graph: onnx.ModelProto, layers: Collection[str]) -> set[str]:
 
 
 def _stable_names(graph: onnx.ModelProto) -> dict[str, str]:
-    """For the tensors that follow from the inputs."""
+    """Name each computed tensor after its node, which outlives the exporter's numbering."""
     names = {end.name: end.name for end in graph.graph.input}
     for node in graph.graph.node:
         if any(tensor in names for tensor in node.input):
-            names |= {
-                t: f"{node.name}/{at}" if at else node.name for at, t in enumerate(node.output)
-            }
+            for at, tensor in enumerate(node.output):
+                names[tensor] = f"{node.name}/{at}" if at else node.name
     return names
 
 
@@ -105,7 +103,7 @@ class _StaticWriter(GraphWriter):
         self._add_pair(tensor, node.output[0], tensor, qparams_from)
 
     def add_linear(self, node: onnx.NodeProto) -> None:
-        """Spelled out, because the runtime leaves a pair around a MatMul with a bias in float."""
+        """Add a MatMulInteger, because the runtime leaves QDQ around a biased MatMul in float."""
         (source, kernel), name = node.input, node.name
         self.rounded(source)
         quantized, scales = round_channels(self.values(kernel).T, self._plan)
@@ -124,24 +122,21 @@ class _StaticWriter(GraphWriter):
         steps = self.values(bias[0]) / step if bias else None
         quantized, scales = round_channels(self.values(kernel), self._plan, steps)
         stored, zero_point = as_stored(quantized, self._plan.weight_bits)
-        node.input[1] = self._dequantized(
-            f"{name}/weights", [stored, scales, np.full(len(scales), zero_point)]
-        )
+        zero_points = np.full(len(scales), zero_point)
+        node.input[1] = self._dequantized(f"{name}/weights", [stored, scales, zero_points])
         if steps is not None:
             counts = np.rint(steps / scales).astype(np.int32)
             node.input[2] = self._dequantized(f"{name}/bias", [counts, scales * step])
 
     def _dequantized(self, name: str, parts: list[object]) -> str:
         constants = [self.constant(f"{name}/{at}", part) for at, part in enumerate(parts)]
-        return self.op("DequantizeLinear", constants, name, axis=0)
+        return self.op(_DEQUANTIZE, constants, name, axis=0)
 
     def _add_pair(self, tensor: str, source: str, output: str, qparams_from: str) -> None:
         scale, zero_point = qparams_of(self._plan, self._names[qparams_from])
         qparams = [
             self.constant(f"{tensor}/scale", np.float32(scale)),
-            self.constant(
-                f"{tensor}/zero", np.uint8(zero_point + 128)
-            ),  # x86's kernels want unsigned
+            self.constant(f"{tensor}/zero", np.uint8(zero_point + 128)),  # x86 wants unsigned
         ]
         quantized = self.op("QuantizeLinear", [source, *qparams], f"{tensor}/codes")
-        self._rounded[tensor] = self.op("DequantizeLinear", [quantized, *qparams], output)
+        self._rounded[tensor] = self.op(_DEQUANTIZE, [quantized, *qparams], output)

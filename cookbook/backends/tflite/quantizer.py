@@ -42,24 +42,18 @@ class TfliteQuantizer(Quantizer):
         self._tensors = {tensor["index"]: tensor for tensor in interpreter.get_tensor_details()}
         details = interpreter._get_ops_details()
         # Our own short names: TFLite's run to hundreds of characters.
-        self._names = {
-            end["index"]: f"input {at}" for at, end in enumerate(interpreter.get_input_details())
-        }
+        ends = interpreter.get_input_details()
+        self._names = {end["index"]: f"input {at}" for at, end in enumerate(ends)}
         self._operators: list[Operator] = []
         self._kinds: dict[str, str] = {}
         self.layers: dict[str, QuantLayer] = {}
         for name, detail in zip(numbered(map(self._name, details)), details, strict=True):
-            kind, inputs, writes = (
-                detail["op_name"],
-                detail["inputs"].tolist(),
-                detail["outputs"].tolist(),
-            )
+            kind = detail["op_name"]
+            inputs, writes = detail["inputs"].tolist(), detail["outputs"].tolist()
             reads = [index for index in inputs if index in self._names]
             if not reads:
                 continue
-            self._names |= {
-                index: f"{name}/{at}" if at else name for at, index in enumerate(writes)
-            }
+            self._names |= {out: f"{name}/{at}" if at else name for at, out in enumerate(writes)}
             self._operators.append(Operator(name, reads, writes, kind in _PASSTHROUGH))
             self._kinds[name] = kind
             if kind in _LAYERS and reads == inputs[:1]:

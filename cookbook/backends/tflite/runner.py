@@ -7,14 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cookbook.backends.graph import (
-    Arrays,
-    Graph,
-    as_int32,
-    checked_inputs,
-    narrowed,
-    shaped_output,
-)
+from cookbook.backends.graph import Arrays, Graph, as_int32, checked_inputs, narrowed, shaped_output
 from cookbook.core.errors import InputError
 from cookbook.core.processes import quietly
 
@@ -24,9 +17,8 @@ except ModuleNotFoundError as missing:
     if not find_spec("tflite_runtime"):
         raise
     if not np.__version__.startswith("1."):  # it would import, and fail later with a SystemError
-        raise InputError(
-            "tflite-runtime does not work with numpy 2.", "Install ai-edge-litert, or 'numpy<2'."
-        ) from missing
+        fix = "Install ai-edge-litert, or 'numpy<2'."
+        raise InputError("tflite-runtime does not work with numpy 2.", fix) from missing
     from tflite_runtime import interpreter as tflite
 
 

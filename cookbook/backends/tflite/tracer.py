@@ -23,9 +23,8 @@ def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
     for operator in interpreter._get_ops_details():
         kind, outputs = operator["op_name"], operator["outputs"].tolist()
         writes = [(index, interpreter.get_tensor(index)) for index in outputs]
-        yield Step(
-            f"{module_of(names[outputs[0]])}:{kind}", kind, operator["inputs"].tolist(), writes
-        )
+        name = f"{module_of(names[outputs[0]])}:{kind}"
+        yield Step(name, kind, operator["inputs"].tolist(), writes)
 
 
 def timings(graph: Graph, arrays: Arrays, threads: int) -> None:
@@ -33,7 +32,7 @@ def timings(graph: Graph, arrays: Arrays, threads: int) -> None:
 
 
 def module_of(tensor: str) -> str:
-    """`Net/Sequential_features/Conv2d_0;` is `features.0`. Of fused modules, the first is last."""
+    """Turn `Net/Sequential_features/Conv2d_0;` into `features.0`. Fused modules come last first."""
     paths = [path for path in tensor.split(";") if "/" in path]
     scopes = paths[-1].split("/")[1:] if paths else []
     names = [re.sub(r"^.*?\.?[A-Z][A-Za-z0-9]*_", "", scope) for scope in scopes]

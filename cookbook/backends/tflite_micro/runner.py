@@ -15,19 +15,18 @@ from cookbook.micro.single_op import check_layout
 
 def quantize_values(values: NDArray[Any], tensor: Any) -> NDArray[np.int8]:
     scale, zero_point = tensor.quantization.scale[0], tensor.quantization.zeroPoint[0]
-    quantized: NDArray[np.int8] = np.clip(np.rint(values / scale) + zero_point, -128, 127).astype(
-        np.int8
-    )
-    return quantized
+    return np.asarray(np.clip(np.rint(values / scale) + zero_point, -128, 127), np.int8)
 
 
-def dequantize_values(quantized: NDArray[Any], tensor: Any) -> NDArray[np.float32]:
+def dequantize_values(quantized: NDArray[Any], tensor: Any) -> NDArray[Any]:
+    if quantized.dtype != np.int8:
+        return quantized
     scale, zero_point = tensor.quantization.scale[0], tensor.quantization.zeroPoint[0]
     return np.asarray(scale * (quantized.astype(np.float32) - zero_point), np.float32)
 
 
 class MicroRunner:
-    """For a model from a bundle, whose checksum stands in for the checks that the runtime lacks."""
+    """Runs a bundle's model, whose checksum stands in for the checks that the runtime lacks."""
 
     def __init__(self, graph: Graph) -> None:
         check_layout()
@@ -48,10 +47,8 @@ class MicroRunner:
             found = self.micro.run(self.quantized(arrays))
         ends = zip(self.outputs.items(), self.micro.outputs, found, strict=True)
         return {
-            name: shaped_output(
-                name, spec, dequantize_values(c, tensor) if c.dtype == np.int8 else c
-            )
-            for (name, spec), tensor, c in ends
+            name: shaped_output(name, spec, dequantize_values(values, tensor))
+            for (name, spec), tensor, values in ends
         }
 
 

@@ -33,12 +33,8 @@ class _Shipment(distributed.WorkerPlugin):  # type: ignore[misc]
     """The image half of a bundle. The scheduler hands it to each worker, late ones too."""
 
     def __init__(self, bundle: Bundle) -> None:
-        sent = {
-            MANIFEST,
-            FILE_IN_BUNDLE,
-            PROBES,
-            *(file.name for file in bundle.part("image").graph.files),
-        }
+        tower = (file.name for file in bundle.part("image").graph.files)
+        sent = {MANIFEST, FILE_IN_BUNDLE, PROBES, *tower}
         self._files = {name: (bundle.folder / name).read_bytes() for name in sent}
         self._unsent = set(bundle.digests) - sent
         self._release = cookbook.__version__
@@ -52,13 +48,11 @@ class _Shipment(distributed.WorkerPlugin):  # type: ignore[misc]
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def embedder(self, threads: int) -> LocalEmbedder:
-        """None is handed out until this worker has reproduced the checksums and the probes."""
+        """Return the embedder, once this worker has reproduced the checksums and the probes."""
         with self._lock:
             if self._release != cookbook.__version__:
-                raise InputError(
-                    f"It has edge-cookbook {cookbook.__version__}.",
-                    f"Install {self._release} there.",
-                )
+                cause = f"It has edge-cookbook {cookbook.__version__}."
+                raise InputError(cause, f"Install {self._release} there.")
             if not self._embedder:
                 for name, content in self._files.items():
                     (self._folder / name).write_bytes(content)
@@ -122,7 +116,7 @@ class ClusterEmbedder:
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """A client of a scheduler that has a worker."""
+    """Yield a client of a scheduler that has a worker."""
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty.", "Give the address that 'dask scheduler' prints.")
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
@@ -139,9 +133,8 @@ def connected(address: str) -> Iterator[Any]:
             try:
                 client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
             except TimeoutError as error:
-                raise InputError(
-                    "The scheduler has no worker.", f"Start one with: dask worker {address}"
-                ) from error
+                fix = f"Start one with: dask worker {address}"
+                raise InputError("The scheduler has no worker.", fix) from error
             yield client
 
 

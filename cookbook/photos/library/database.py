@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from cookbook.core.errors import InputError, newer_format
 
@@ -83,7 +84,7 @@ CREATE TABLE personal_days (name TEXT PRIMARY KEY, month INTEGER NOT NULL, day I
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 FORMAT = len(MIGRATIONS)
 BUNDLES = "bundles"  # the folder beside the database
-_WAIT_SECONDS = 120
+_WAIT_S = 120
 
 
 class Database:
@@ -106,7 +107,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """One consistent view, or one all-or-nothing change. A nested one joins the outer."""
+        """Open one consistent view, or one atomic change. A nested one joins the outer."""
         with self._lock, self._clear_errors():
             if self._connection.in_transaction:
                 yield self._connection
@@ -115,16 +116,23 @@ class Database:
             with self._connection:
                 yield self._connection
 
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self.transaction() as db:
+            return db.execute(query, values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """Return the first column of the first row, or None."""
+        with self.transaction() as db:
+            return next(db.execute(query, values), [None])[0]
+
     def compact(self) -> None:
         """Give the space of deleted rows back to the disk."""
         with self._lock, self._clear_errors():
             self._connection.execute("VACUUM")
 
     def check_whole(self) -> None:
-        """Writing into a damaged file spreads the damage, and SQLite sees only what it reads."""
-        with self.transaction() as db:
-            (verdict,) = db.execute("PRAGMA main.quick_check(1)").fetchone()
-        if verdict != "ok":
+        """Check the whole file before writing to it, which would spread any damage."""
+        if (verdict := self.value("PRAGMA main.quick_check(1)")) != "ok":
             raise self.damaged(verdict.splitlines()[-1])
 
     def damaged(self, cause: object) -> InputError:
@@ -134,9 +142,8 @@ class Database:
         )
 
     def setting(self, key: str) -> str | None:
-        with self.transaction() as db:
-            row = db.execute("SELECT value FROM settings WHERE key = ?", [key]).fetchone()
-        return row[0] if row else None
+        found: str | None = self.value("SELECT value FROM settings WHERE key = ?", key)
+        return found
 
     def put_setting(self, key: str, value: str) -> None:
         with self.transaction(write=True) as db:
@@ -158,7 +165,7 @@ class Database:
         return int(version)
 
     def _migrate(self, *, in_place: bool) -> None:
-        """A reader migrates a temporary copy, because the library may be read-only."""
+        """Bring it to this format. A reader migrates a temporary copy: it may be read-only."""
         if not in_place:
             with closing(self._connection) as original:
                 self._connection = _connect("")
@@ -178,20 +185,17 @@ class Database:
         except sqlite3.OperationalError as error:
             raise InputError(
                 f"Cannot use {self._path}: {error}.",
-                "Check the disk's space and permissions, then run the command again. What was "
-                "stored is kept.",
+                "Check the disk's space and permissions, and try again. What was stored is kept.",
             ) from error
         except sqlite3.DatabaseError as error:
             raise self.damaged(error) from error
 
 
 def bundle_copies(library: Path) -> list[Path]:
-    """Only what the library put there: folders named by 16 hex digits."""
+    """List only what the library put there: folders named by 16 hex digits."""
     found = (library / BUNDLES).glob("[0-9a-f]" * 16)
     return sorted(folder for folder in found if folder.is_dir() and not folder.is_symlink())
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-    )
+    return sqlite3.connect(path, timeout=_WAIT_S, isolation_level=None, check_same_thread=False)

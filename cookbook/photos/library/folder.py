@@ -4,6 +4,7 @@ import shlex
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from cookbook.bundle.bundle import Bundle
@@ -15,15 +16,16 @@ from cookbook.photos.library.store import Active, Store
 
 _DATABASE = "library.sqlite"
 _LOCK = "writer.lock"
+_ANOTHER = "Choose another --library."
 GALLERY_FILES = ("gallery.bin", "recent.bin", "approximate.bin")
 
 
+@dataclass
 class OpenLibrary:
     """A library's folder, with its database open."""
 
-    def __init__(self, folder: Path, store: Store) -> None:
-        self.folder = folder
-        self.store = store
+    folder: Path
+    store: Store
 
     def active(self) -> Active:
         if active := self.store.active():
@@ -90,25 +92,20 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibra
     if not create:
         _require_library(folder)
     if folder.exists() and not folder.is_dir():
-        raise InputError(
-            f"{folder} is a file, and a library is a folder.", "Choose another --library."
-        )
+        raise InputError(f"{folder} is a file, and a library is a folder.", _ANOTHER)
     if (folder / _LOCK).exists() and bundle_copies(folder) and not is_library(folder):
         raise InputError(
             f"The library {folder} has lost its {_DATABASE}.",
             "Restore that from a backup, or index into a new --library.",
         )
     if (folder / FILE_IN_BUNDLE).exists() and not is_library(folder):
-        raise InputError(
-            f"{folder} holds a {FILE_IN_BUNDLE} of its own.", "Choose another --library."
-        )
+        raise InputError(f"{folder} holds a {FILE_IN_BUNDLE} of its own.", _ANOTHER)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _LOCK).acquire(blocking=False)
     except Timeout as error:
-        raise InputError(
-            f"Another 'cookbook index' is writing to {folder}.", "Wait for it to finish."
-        ) from error
+        cause = f"Another 'cookbook index' is writing to {folder}."
+        raise InputError(cause, "Wait for it to finish.") from error
     with lock, closing(Store(folder / _DATABASE, write=True)) as store:
         _sweep_drafts(folder)
         yield OpenLibrary(folder, store)
@@ -117,8 +114,8 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibra
 def _require_library(folder: Path) -> None:
     if not is_library(folder):
         raise InputError(
-            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)} "
-            "Make one with 'cookbook index FOLDER', or name another with --library."
+            f"There is no library at {folder}.{'' if folder.exists() else similar_path(folder)}",
+            "Make one with 'cookbook index FOLDER', or name another with --library.",
         )
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ _STALE_FOR_INDEX, _STALE_FOR_SEARCH = 0.02, 0.25
 
 
 def choose_structure(store: Store, forced: Structure | None, new: SearchSnapshot | None) -> None:
-    """The user's last word counts: a flag, or a new snapshot that names a structure."""
+    """Store the latest choice: a flag, or a new snapshot that names a structure."""
     if forced or (new and new.index.structure != "auto"):
         store.put_setting("structure", forced or "")
 
@@ -41,7 +42,7 @@ def structure_in_use(library: OpenLibrary, snapshot: SearchSnapshot) -> Structur
 def open_galleries(
     library: OpenLibrary, snapshot: SearchSnapshot, *, exact: bool = False
 ) -> list[Mapped]:
-    """Every searchable vector is in one of them. Call in the transaction that chose `snapshot`.
+    """Map files that hold every searchable vector. Call in the transaction that chose `snapshot`.
 
     A search never builds the approximate index: without a current one, it scans.
     """
@@ -86,16 +87,9 @@ def _current(library: OpenLibrary, snapshot: SearchSnapshot, stale_share: float)
         return [main]
 
     def written(name: str, stamp: str, ids: Labels) -> Mapped:
-        def write(stream: BinaryIO) -> None:
-            write_gallery(
-                stream,
-                stamp,
-                len(ids),
-                snapshot.model.dimension,
-                lambda: store.vectors_of(ids, active.feature_version),
-            )
-
-        return _write_and_map(library, name, stamp, write)
+        chunks = partial(store.vectors_of, ids, active.feature_version)
+        content = stamp, len(ids), snapshot.model.dimension, chunks
+        return _write_and_map(library, name, stamp, lambda stream: write_gallery(stream, *content))
 
     if not (main and len(main.labels) >= _LARGE and _is_ancestor(store, active, main)):
         main = None
@@ -118,7 +112,7 @@ def _main_stamp(store: Store, active: Active, ids: Labels) -> str:
 
 
 def _is_ancestor(store: Store, active: Active, main: Mapped) -> bool:
-    """Whether its ids still mean the same vectors, which a restored backup or an upgrade ends.
+    """Return whether its ids still mean the same vectors, as they do not after an upgrade.
 
     Ids only grow, so they do while the last one's vector is the one that was written then.
     """

@@ -14,7 +14,7 @@ from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
 from cookbook.core.display import abridged
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.processes import usable_cores
-from cookbook.core.progress import announce
+from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.inputs.folders import no_photos, not_a_folder, outermost, walk_photos
 from cookbook.photos.library.exclusions import Exclusions
@@ -54,7 +54,6 @@ def index_folders(
     exclude: Sequence[str] = (),
     include: Sequence[str] = (),
     structure: Structure | None = None,
-    warn: Callable[[str], None] = announce,
 ) -> IndexCounts:
     """Embed what is new or changed, with `bundle` or else the library's own.
 
@@ -101,15 +100,15 @@ def index_folders(
             if exclude or include:
                 exclusions.store_in(store)
             choose_structure(store, structure, snapshot if new_bundle else None)
-            _apply_returns_and_exclusions(store, work, warn)
-            with grouping_places(store, bundle, warn) as places:
+            _apply_returns_and_exclusions(store, work)
+            with grouping_places(store, bundle) as places:
                 if embedder and to_read:
                     reader = PhotoReader(embedder, lambda digest: store.has_vector(digest, version))
-                    Recorder(store, reader, places, version, counts, warn).read_all(work)
+                    Recorder(store, reader, places, version, counts).read_all(work)
                     del reader
         del embedder  # frees the model before the gallery is built
 
-        counts.missing = _note_absent(store, work, [] if upgrading else roots, warn)
+        counts.missing = _note_absent(store, work, [] if upgrading else roots)
         if upgrading and counts.missing and not store.count_searchable(version):
             warn("No photo could be reached, so the library keeps its old version. Try again.")
             return counts
@@ -129,15 +128,10 @@ def with_backend(bundle: Bundle, backend: str) -> Iterator[Bundle]:
         yield bundle
         return
     if backend not in RUNTIMES[tower.runtime].devices:
-        able = [
-            runtime.target or name
-            for name, runtime in RUNTIMES.items()
-            if backend in runtime.devices
-        ]
+        able = next(runtime.target for runtime in RUNTIMES.values() if backend in runtime.devices)
         raise InputError(
-            f"Only {' or '.join(able)} has the backend {backend}, and this bundle is for "
-            f"{tower.runtime}.",
-            f"Make one with: cookbook export photo-search --to {able[0]} --out FOLDER",
+            f"Only {able} has the backend {backend}, and this bundle is for {tower.runtime}.",
+            f"Make one with: cookbook export photo-search --to {able} --out FOLDER",
         )
     if tower.quantization:
         raise InputError("int8 needs the backend cpu.", f"Export the model in float for {backend}.")
@@ -160,7 +154,7 @@ def _was_indexed(root: Path, folder: Path) -> bool:
 def _embedders(
     scheduler: str | None, threads: int | None, library: Path
 ) -> Iterator[Callable[[Bundle], AbstractContextManager[Embedder]]]:
-    """A wrong address is refused here, before a library is made."""
+    """Yield a way to open an embedder. A wrong address is refused before a library is made."""
     if scheduler is None:
         yield lambda bundle: nullcontext(LocalEmbedder(bundle, threads or usable_cores()))
         return
@@ -171,17 +165,15 @@ def _embedders(
 
 
 def _describe_change(library: OpenLibrary, bundle: Bundle, to_read: int | None) -> str:
-    """`to_read` is None where the stored vectors stay good."""
+    """Say what the new bundle changes. `to_read` is None where the stored vectors stay good."""
     try:
         old = read_snapshot(library.bundle_folder(library.active().bundle_id))
         changes = diff_snapshots(old, bundle.snapshot).changes
     except InputError:  # the library's copy is damaged, and this bundle replaces it
         changes = []
-    causes = [
-        c
-        for c in changes
-        if ("none" not in c.effects if to_read is None else "reindex" in c.effects)
-    ]
+    causes = [c for c in changes if "none" not in c.effects]
+    if to_read is not None:
+        causes = [c for c in causes if "reindex" in c.effects]
     causes.sort(key=lambda change: ".quantization." in change.key)
     keys = abridged([change.key for change in causes], _KEYS_NAMED)
     difference = f" (it differs in {keys})" if keys else ""
@@ -193,9 +185,7 @@ def _describe_change(library: OpenLibrary, bundle: Bundle, to_read: int | None) 
     )
 
 
-def _apply_returns_and_exclusions(
-    store: Store, work: Worklist, warn: Callable[[str], None]
-) -> None:
+def _apply_returns_and_exclusions(store: Store, work: Worklist) -> None:
     for paths in work.paths(Job.RETURNED):
         store.set_missing(paths, False)
     for paths in work.paths(Job.EXCLUDED):
@@ -207,10 +197,8 @@ def _apply_returns_and_exclusions(
         )
 
 
-def _note_absent(
-    store: Store, work: Worklist, roots: Sequence[Path], warn: Callable[[str], None]
-) -> int:
-    """The photos that are missing under `roots`, or without roots anywhere."""
+def _note_absent(store: Store, work: Worklist, roots: Sequence[Path]) -> int:
+    """Mark absent files, and count those missing under `roots`, or without roots anywhere."""
     for paths in work.paths(Job.ABSENT):
         store.set_missing(paths, True)
     scopes: Sequence[Path | None] = outermost(roots) or [None]
@@ -218,7 +206,6 @@ def _note_absent(
     if missing:
         warn(
             f"{counted(missing, 'photo')} indexed earlier cannot be found. Is a drive unplugged? "
-            "Searches leave them out, and their vectors are kept until "
-            "'cookbook prune --missing'."
+            "Searches leave them out, and their vectors are kept until 'cookbook prune --missing'."
         )
     return missing

@@ -1,10 +1,11 @@
 """Turning positions into place groups while indexing, so that a search needs no gazetteer."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 
 from cookbook.bundle.bundle import GAZETTEER, Bundle
+from cookbook.core.progress import warn
 from cookbook.photos.library.database import Database
 from cookbook.photos.places.gazetteer import (
     Gazetteer,
@@ -40,9 +41,8 @@ class PlaceGrouper:
             db.execute("INSERT INTO spots VALUES (?, ?)", (spot, label))
             for place, closeness in places.items():
                 db.execute("INSERT INTO place_spots VALUES (?, ?, ?)", (place.id, spot, closeness))
-                if db.execute(
-                    "INSERT OR IGNORE INTO places VALUES (?, ?, ?, ?)", place[:4]
-                ).rowcount:
+                added = db.execute("INSERT OR IGNORE INTO places VALUES (?, ?, ?, ?)", place[:4])
+                if added.rowcount:
                     names = [(place.id, *name) for name in unpack_names(place.names).items()]
                     db.executemany("INSERT INTO place_names VALUES (?2, ?1, ?3)", names)
 
@@ -55,16 +55,11 @@ class PlaceGrouper:
 
 
 @contextmanager
-def grouping_places(
-    database: Database, bundle: Bundle, warn: Callable[[str], None]
-) -> Iterator[PlaceGrouper]:
-    """Groups made by another gazetteer than this bundle's are made again first."""
+def grouping_places(database: Database, bundle: Bundle) -> Iterator[PlaceGrouper]:
+    """Yield a grouper, after remaking any groups that another gazetteer made."""
     digest = bundle.digests.get(GAZETTEER, "")
-    with ExitStack() as stack:
-        path = bundle.folder / GAZETTEER
-        grouper = PlaceGrouper(
-            database, stack.enter_context(closing(Gazetteer(path))) if digest else None
-        )
+    with closing(Gazetteer(bundle.folder / GAZETTEER)) if digest else nullcontext() as gazetteer:
+        grouper = PlaceGrouper(database, gazetteer)
         if database.setting("gazetteer") != digest:
             with database.transaction(write=True):
                 if digest:  # without a gazetteer, the groups that there are beat none
@@ -81,7 +76,7 @@ def grouping_places(
 def places_at(
     gazetteer: Gazetteer, lat: float, lon: float
 ) -> tuple[str | None, dict[Place, float]]:
-    """A label such as `Arezzo, Italy`, and how closely the position belongs to each place."""
+    """Return a label such as `Arezzo, Italy`, and the position's closeness to each place."""
     near = gazetteer.towns_near(lat, lon, 2 * _WIDEST_REACH_KM)
     near = near or gazetteer.towns_near(lat, lon, _FARTHEST_KM)
     if not near:
@@ -104,5 +99,5 @@ def places_at(
 
 
 def _reach_km(town: Town) -> float:
-    """A town's area grows with its population, and so its radius with the root."""
+    """Return a town's radius, which grows with the root of its population."""
     return min(4 + math.sqrt(town.population) / 100, _WIDEST_REACH_KM)

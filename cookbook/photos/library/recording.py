@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cookbook.core.display import Blocks, Report
 from cookbook.core.processes import parallel_map
-from cookbook.core.progress import track
+from cookbook.core.progress import track, warn
 from cookbook.inputs.folders import FoundFile
 from cookbook.inputs.metadata import Capture, apply_sidecars
 from cookbook.photos.library.places import PlaceGrouper
@@ -58,7 +58,6 @@ class Recorder:
     places: PlaceGrouper
     feature_version: str
     counts: IndexCounts
-    warn: Callable[[str], None]
     # For content with many files, those that are gone. Looking for each copy would be quadratic.
     _gone: dict[str, list[str]] = field(default_factory=dict)
 
@@ -96,7 +95,7 @@ class Recorder:
                 self.reader.forget(reading.digest)
 
     def _record_failure(self, file: FoundFile, failure: Failure) -> None:
-        self.warn(f"Skipped {file.path}: {failure.reason}.")
+        warn(f"Skipped {file.path}: {failure.reason}.")
         if failure.passing:  # a stamp that no file has makes the next run read it again
             file = file._replace(stamp=file.stamp._replace(size=-1))
         self.store.put_skipped_file(file, failure.reason)
@@ -111,13 +110,13 @@ class Recorder:
         else:
             self.counts.duplicates += 1
         embedded = read.capture if isinstance(read, Content) else read
-        capture = apply_sidecars(embedded, file.sidecars, self.warn)
+        capture = apply_sidecars(embedded, file.sidecars)
         capture = capture.with_file(Path(file.path).name, file.stamp.mtime_ns)
         self.store.put_photo_file(file, digest, capture)
         self.places.add(capture.lat, capture.lon)
 
     def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
-        """Known content at a new path has moved, if one of its old paths is gone."""
+        """Return whether known content stayed or moved. It moved if one of its paths is gone."""
         if self.store.file_has_content(new_path, digest):
             return True
         if (gone := self._gone.get(digest)) is None:
@@ -135,7 +134,7 @@ class Recorder:
 
 @contextmanager
 def deferred_interrupt(on_request: Callable[[], None]) -> Iterator[Callable[[], bool]]:
-    """Yields whether Ctrl-C was pressed, and raises it at the end. A second one acts at once.
+    """Yield whether Ctrl-C was pressed, and raises it at the end. A second one acts at once.
 
     Raised anywhere, it can leave a lock held, and the threads that need it then never end.
     """
@@ -147,10 +146,8 @@ def deferred_interrupt(on_request: Callable[[], None]) -> Iterator[Callable[[], 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         on_request()
 
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if ours:
         signal.signal(signal.SIGINT, note)
     try:

@@ -9,7 +9,7 @@ from cookbook.photos.library.exclusions import Exclusions
 from cookbook.photos.library.folder import OpenLibrary
 from cookbook.photos.library.galleries import structure_in_use
 from cookbook.photos.library.store import Photo
-from cookbook.photos.library.versions import Forgotten, Pruned, index_command, list_versions
+from cookbook.photos.library.versions import index_command, list_versions
 
 _SKIPPED_SHOWN = 20
 
@@ -39,10 +39,8 @@ class Status(Report):
         rows = [*self.facts.items(), *(("excluded", pattern) for pattern in self.excluded)]
         yield Table([*rows, *((key, f"{count:,}") for key, count in self.counts.items())])
         for version in (each for each in self.versions if each["state"] != "active"):
-            yield from (
-                "",
-                "{state} version {feature_version}: {vectors:,} vectors".format(**version),
-            )
+            yield ""
+            yield "{state} version {feature_version}: {vectors:,} vectors".format(**version)
             verb = "Go back" if version["state"] == "old" else "Finish"
             for bundle in version["bundles"]:
                 yield f"  {verb} with: {index_command(self.facts['library'], bundle)}"
@@ -59,29 +57,24 @@ class Status(Report):
 class PruneReport(Report):
     """What was removed, or would be. `as_json()` has the keys of `cookbook prune --json`."""
 
-    pruned: Pruned | None
-    forgotten: Forgotten | None
+    removed: dict[str, Any]
     dry_run: bool
 
     def as_json(self) -> dict[str, Any]:
-        parts = [asdict(part) for part in (self.pruned, self.forgotten) if part]
-        return {key: part[key] for part in parts for key in part} | {"dry_run": self.dry_run}
+        return self.removed | {"dry_run": self.dry_run}
 
     def blocks(self) -> Blocks:
-        if pruned := self.pruned:
-            yield from (*(f"version {name}" for name in pruned.versions), *pruned.bundles)
-            yield (
-                f"{'Would remove' if self.dry_run else 'Removed'} "
-                f"{counted(pruned.vectors, 'vector')} and "
-                f"{counted(len(pruned.bundles), 'bundle')}, {pruned.size_mb:,.0f} MB."
-            )
-        if forgotten := self.forgotten:
-            yield from forgotten.files
-            yield (
-                f"{'Would forget' if self.dry_run else 'Forgot'} "
-                f"{counted(len(forgotten.files), 'file')} "
-                f"and the vectors of {counted(forgotten.photos, 'photo')}."
-            )
+        gone = self.removed
+        if "versions" in gone:
+            yield from (*(f"version {name}" for name in gone["versions"]), *gone["bundles"])
+            what = counted(gone["vectors"], "vector"), counted(len(gone["bundles"]), "bundle")
+            verb = "Would remove" if self.dry_run else "Removed"
+            yield f"{verb} {' and '.join(what)}, {gone['size_mb']:,.0f} MB."
+        if "files" in gone:
+            yield from gone["files"]
+            files, photos = counted(len(gone["files"]), "file"), counted(gone["photos"], "photo")
+            verb = "Would forget" if self.dry_run else "Forgot"
+            yield f"{verb} {files} and the vectors of {photos}."
 
 
 @dataclass(frozen=True)
@@ -102,11 +95,7 @@ class SavedDays(Report):
 def library_status(library: OpenLibrary, *, files: bool) -> Status:
     store, active = library.store, library.active()
     snapshot, skipped = library.open_bundle(active.bundle_id).search_snapshot, store.skipped()
-    facts = {
-        "library": str(library.folder),
-        "snapshot": snapshot.name,
-        "model": snapshot.model.source,
-    }
+    names = {"snapshot": snapshot.name, "model": snapshot.model.source, **snapshot.identities()}
     counts = {
         "photos": store.count_searchable(active.feature_version),
         "files": store.count_files(missing=False),
@@ -114,11 +103,11 @@ def library_status(library: OpenLibrary, *, files: bool) -> Status:
         "missing": store.count_files(missing=True),
     }
     return Status(
-        facts | snapshot.identities() | {"structure": structure_in_use(library, snapshot)},
+        {"library": str(library.folder), **names, "structure": structure_in_use(library, snapshot)},
         Exclusions.stored_in(store).patterns,
         counts,
         [asdict(version) for version in list_versions(library)],
-        [file._asdict() for file in skipped],
+        [{"path": path, "reason": reason} for path, reason in skipped],
         [_photo_json(photo) for photo in store.photos()] if files else None,
     )
 

@@ -30,6 +30,7 @@ _KNOWN_FILES = f"""
 SELECT path, size, mtime_ns, ctime_ns, photo_id IS NULL, missing, {_HAS_VECTOR}, sidecars FROM files
 """
 _UNDER = "path > ? AND path < ?"
+_WITH_DIGEST = "FROM files JOIN photos ON photo_id = id WHERE digest = ?"
 
 
 class Active(NamedTuple):
@@ -64,17 +65,11 @@ class Photo:
     capture: Capture
 
 
-class Skipped(NamedTuple):
-    path: str
-    reason: str
-
-
 class Store(Database):
     """Paths are stored as bytes, because file names need not be valid text."""
 
     def active(self) -> Active | None:
-        with self.transaction() as db:
-            settings = dict(db.execute("SELECT key, value FROM settings"))
+        settings = dict(self.rows("SELECT key, value FROM settings"))
         if "bundle_id" not in settings:
             return None
         return Active(*(settings[key] for key in Active._fields))
@@ -87,58 +82,39 @@ class Store(Database):
             self._new_revision()
 
     def files_under(self, root: Path | None, feature_version: str) -> Iterator[KnownFile]:
-        """The recorded files under a folder, or everywhere. Only a page is in memory."""
+        """Yield the recorded files under a folder, or everywhere. Only a page is in memory."""
         after, end = _range_of(root)
-        while True:
-            with self.transaction() as db:
-                query = f"{_KNOWN_FILES} WHERE {_UNDER} ORDER BY path LIMIT {CHUNK_ROWS}"
-                rows = db.execute(query, (feature_version, after, end)).fetchall()
-            if not rows:
-                return
+        query = f"{_KNOWN_FILES} WHERE {_UNDER} ORDER BY path LIMIT {CHUNK_ROWS}"
+        while rows := self.rows(query, feature_version, after, end):
             yield from map(_known_file, rows)
             after = rows[-1][0]
 
     def known_file(self, path: bytes, feature_version: str) -> KnownFile | None:
-        with self.transaction() as db:
-            row = db.execute(f"{_KNOWN_FILES} WHERE path = ?", (feature_version, path)).fetchone()
-        return _known_file(row) if row else None
+        rows = self.rows(f"{_KNOWN_FILES} WHERE path = ?", feature_version, path)
+        return _known_file(rows[0]) if rows else None
 
     def not_current(self, files: Sequence[Listed], feature_version: str) -> list[Listed]:
-        """Of sorted files, all but the searchable photos that are just as they were recorded."""
-        with self.transaction() as db:
-            current = db.execute(
-                f"""SELECT path, size, mtime_ns, ctime_ns, sidecars FROM files
-                WHERE path BETWEEN ? AND ? AND NOT missing AND {_HAS_VECTOR}""",
-                (files[0][0], files[-1][0], feature_version),
-            )
-            return sorted(set(files).difference(current))
+        """Filter sorted files: drop the searchable photos that are just as they were recorded."""
+        query = f"""SELECT path, size, mtime_ns, ctime_ns, sidecars FROM files
+            WHERE path BETWEEN ? AND ? AND NOT missing AND {_HAS_VECTOR}"""
+        current = self.rows(query, files[0][0], files[-1][0], feature_version)
+        return sorted(set(files).difference(current))
 
     def count_rows(self, root: Path) -> int:
-        """Photos and skipped files that were under a folder when it was last indexed."""
-        with self.transaction() as db:
-            query = f"SELECT count(*) FROM files WHERE {_UNDER} AND NOT missing"
-            return int(db.execute(query, _range_of(root)).fetchone()[0])
+        """Count the photos and skipped files that were under a folder when it was last indexed."""
+        query = f"SELECT count(*) FROM files WHERE {_UNDER} AND NOT missing"
+        return int(self.value(query, *_range_of(root)))
 
     def has_vector(self, digest: str, feature_version: str) -> bool:
-        with self.transaction() as db:
-            found = db.execute(
-                """SELECT 1 FROM photos JOIN vectors ON photo_id = id
-                WHERE digest = ? AND feature_version = ?""",
-                (digest, feature_version),
-            )
-            return found.fetchone() is not None
+        query = """SELECT 1 FROM photos JOIN vectors ON photo_id = id
+            WHERE digest = ? AND feature_version = ?"""
+        return bool(self.value(query, digest, feature_version))
 
     def files_with_content(self, digest: str) -> list[str]:
-        with self.transaction() as db:
-            rows = db.execute(
-                "SELECT path FROM files JOIN photos ON photo_id = id WHERE digest = ?", (digest,)
-            )
-            return [os.fsdecode(path) for (path,) in rows]
+        return [os.fsdecode(path) for (path,) in self.rows(f"SELECT path {_WITH_DIGEST}", digest)]
 
     def file_has_content(self, path: str, digest: str) -> bool:
-        with self.transaction() as db:
-            query = "SELECT 1 FROM files JOIN photos ON photo_id = id WHERE path = ? AND digest = ?"
-            return db.execute(query, (os.fsencode(path), digest)).fetchone() is not None
+        return bool(self.value(f"SELECT 1 {_WITH_DIGEST} AND path = ?", digest, os.fsencode(path)))
 
     def add_vector(
         self, digest: str, size: tuple[int, int], feature_version: str, vector: Floats
@@ -153,9 +129,8 @@ class Store(Database):
                 self._new_revision()
 
     def vector_bytes(self, feature_version: str) -> int:
-        with self.transaction() as db:
-            query = "SELECT total(length(vector)) FROM vectors WHERE feature_version = ?"
-            return int(db.execute(query, [feature_version]).fetchone()[0])
+        query = "SELECT total(length(vector)) FROM vectors WHERE feature_version = ?"
+        return int(self.value(query, feature_version))
 
     def remove_vectors(self, feature_versions: Collection[str]) -> None:
         with self.transaction(write=True) as db:
@@ -170,11 +145,9 @@ class Store(Database):
         placed = (capture.lat, capture.lon, spot_of(capture.lat, capture.lon))
         with self.transaction(write=True) as db:
             # An upgrade writes every file again, and must not cost each search a new gallery.
-            if not db.execute(
-                """SELECT 1 FROM files JOIN photos ON photo_id = id
-                WHERE path = ? AND digest = ? AND NOT missing""",
-                (path, digest),
-            ).fetchone():
+            if not self.value(
+                f"SELECT 1 {_WITH_DIGEST} AND path = ? AND NOT missing", digest, path
+            ):
                 self._new_revision()
             db.execute("DELETE FROM faces WHERE path = ?", [path])
             db.execute(
@@ -202,7 +175,7 @@ class Store(Database):
                 self._change_files(f"DELETE FROM {table} WHERE path = ?", paths)
 
     def photos_only_in(self, paths: Sequence[str]) -> list[int]:
-        """The photos that no file holds, but for these."""
+        """Return the photos that no other file holds."""
         leaving = set(map(os.fsencode, paths))
         with self.transaction() as db:
             photos = {photo_id for (photo_id,) in db.execute("SELECT id FROM photos")}
@@ -213,25 +186,18 @@ class Store(Database):
     def forget(self, paths: Collection[str], photo_ids: Sequence[int]) -> None:
         with self.transaction(write=True) as db:
             self.remove_files(paths)
-            listed = [json.dumps(photo_ids)]
             for table, column in (("vectors", "photo_id"), ("photos", "id")):
-                db.execute(
-                    f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))",
-                    listed,
-                )
+                query = f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))"
+                db.execute(query, [json.dumps(photo_ids)])
             self._new_revision()
         self.compact()
 
     def count_searchable(self, feature_version: str) -> int:
-        with self.transaction() as db:
-            return int(
-                db.execute(f"SELECT count(*) {_SEARCHABLE}", [feature_version]).fetchone()[0]
-            )
+        return int(self.value(f"SELECT count(*) {_SEARCHABLE}", feature_version))
 
     def count_files(self, *, missing: bool, root: Path | None = None) -> int:
-        with self.transaction() as db:
-            query = f"SELECT count(photo_id) FROM files WHERE {_UNDER} AND missing = ?"
-            return int(db.execute(query, (*_range_of(root), missing)).fetchone()[0])
+        query = f"SELECT count(photo_id) FROM files WHERE {_UNDER} AND missing = ?"
+        return int(self.value(query, *_range_of(root), missing))
 
     def searchable_ids(self, feature_version: str) -> Labels:
         with self.transaction() as db:
@@ -239,55 +205,44 @@ class Store(Database):
             return np.fromiter((photo_id for (photo_id,) in rows), np.int64)
 
     def searchable_vectors(self, feature_version: str) -> Iterator[tuple[Labels, Floats]]:
-        """Photo ids with their vectors, in chunks, for photos that have a file."""
+        """Yield photo ids with their vectors, in chunks, for photos that have a file."""
         return self.vectors_of(self.searchable_ids(feature_version), feature_version)
 
     def vectors_of(self, ids: Labels, feature_version: str) -> Iterator[tuple[Labels, Floats]]:
-        """For ascending ids, in chunks. SQLite cannot see damage inside a blob, so this looks."""
+        """Yield and check the vectors of ascending ids, in chunks. SQLite checks no blob."""
         for start in range(0, len(ids), CHUNK_ROWS):
             chunk = ids[start : start + CHUNK_ROWS]
-            with self.transaction() as db:
-                rows = db.execute(
-                    """SELECT vector FROM vectors WHERE feature_version = ?
-                    AND photo_id IN (SELECT value FROM json_each(?)) ORDER BY photo_id""",
-                    (feature_version, json.dumps(chunk.tolist())),
-                )
-                try:
-                    vectors = np.frombuffer(b"".join(blob for (blob,) in rows), "<f4")
-                    vectors = vectors.reshape(len(chunk), -1)
-                except (TypeError, ValueError) as error:
-                    raise self.damaged("a vector is cut short") from error
+            query = """SELECT vector FROM vectors WHERE feature_version = ?
+                AND photo_id IN (SELECT value FROM json_each(?)) ORDER BY photo_id"""
+            rows = self.rows(query, feature_version, json.dumps(chunk.tolist()))
+            try:
+                vectors = np.frombuffer(b"".join(blob for (blob,) in rows), "<f4")
+                vectors = vectors.reshape(len(chunk), -1)
+            except (TypeError, ValueError) as error:
+                raise self.damaged("a vector is cut short") from error
             if not (np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all():
                 raise self.damaged("a vector is not of length 1")
             yield chunk, vectors
 
-    def written_at(self, photo_id: int, feature_version: str) -> float | None:
-        with self.transaction() as db:
-            query = "SELECT written_at FROM vectors WHERE feature_version = ? AND photo_id = ?"
-            row = db.execute(query, (feature_version, photo_id)).fetchone()
-        return row[0] if row else None
+    def written_at(self, photo_id: int, feature_version: str) -> Any:
+        query = "SELECT written_at FROM vectors WHERE feature_version = ? AND photo_id = ?"
+        return self.value(query, feature_version, photo_id)
 
     def photos(self, photo_id: int | None = None) -> list[Photo]:
-        """The files of one photo, or of all, that were there when last indexed."""
+        """Return the files of one photo, or of all, that were there when last indexed."""
         # Bound, so that a search's hundred lookups compile one statement.
         only, given = ("", []) if photo_id is None else ("AND photo_id = ?", [int(photo_id)])
-        with self.transaction() as db:
-            rows = db.execute(
-                f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
-                    taken_at, taken_at_source, lat, lon,
-                    (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path)
-                FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
-                WHERE NOT missing {only} ORDER BY path""",
-                given,
-            )
-            return [_photo(*row) for row in rows]
+        query = f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
+                taken_at, taken_at_source, lat, lon,
+                (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path)
+            FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
+            WHERE NOT missing {only} ORDER BY path"""
+        return [_photo(*row) for row in self.rows(query, *given)]
 
-    def skipped(self) -> list[Skipped]:
-        with self.transaction() as db:
-            rows = db.execute(
-                "SELECT path, skip_reason FROM files WHERE photo_id IS NULL AND NOT missing"
-            )
-            return sorted(Skipped(os.fsdecode(path), reason) for path, reason in rows)
+    def skipped(self) -> list[tuple[str, str]]:
+        """Return each unusable file's path and reason."""
+        query = "SELECT path, skip_reason FROM files WHERE photo_id IS NULL AND NOT missing"
+        return sorted((os.fsdecode(path), reason) for path, reason in self.rows(query))
 
     def _change_files(self, statement: str, paths: Iterable[str]) -> None:
         if rows := [(os.fsencode(path),) for path in paths]:
@@ -301,7 +256,7 @@ class Store(Database):
 
 
 def _range_of(root: Path | None) -> tuple[bytes, bytes]:
-    """The paths under a folder lie between these. LIKE would give % and _ in a name a meaning."""
+    """Return the bounds of the paths under a folder. LIKE would give % and _ a meaning."""
     folder = os.fsencode(root or "").rstrip(b"/")
     return folder + b"/", folder + b"0"
 

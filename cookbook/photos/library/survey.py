@@ -28,24 +28,19 @@ class Worklist:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        with database.transaction() as db:
-            db.execute(
-                """CREATE TEMP TABLE worklist
-                (job, path BLOB UNIQUE, size, mtime_ns, ctime_ns, sidecars)"""
-            )
+        columns = "job, path BLOB UNIQUE, size, mtime_ns, ctime_ns, sidecars"
+        database.rows(f"CREATE TEMP TABLE worklist ({columns})")
 
     def add(self, job: Job, file: Listed | bytes) -> None:
         row = (file, 0, 0, 0, "") if isinstance(file, bytes) else file
-        with self._database.transaction() as db:
-            db.execute("INSERT OR IGNORE INTO worklist VALUES (?, ?, ?, ?, ?, ?)", (job, *row))
+        self._database.rows("INSERT OR IGNORE INTO worklist VALUES (?, ?, ?, ?, ?, ?)", job, *row)
 
     def count(self, *jobs: Job) -> int:
-        with self._database.transaction() as db:
-            counts = dict(db.execute("SELECT job, count(*) FROM worklist GROUP BY job"))
+        counts = dict(self._database.rows("SELECT job, count(*) FROM worklist GROUP BY job"))
         return sum(counts.get(job, 0) for job in jobs)
 
     def paths(self, job: Job) -> Iterator[list[str]]:
-        """In pages."""
+        """Yield a job's paths, in pages."""
         return ([os.fsdecode(file[0]) for file in page] for page in self._pages(job))
 
     def to_read(self) -> Iterator[FoundFile]:
@@ -53,20 +48,14 @@ class Worklist:
 
     def _pages(self, job: Job) -> Iterable[list[Listed]]:
         last = 0
-        while True:
-            with self._database.transaction() as db:
-                rows = db.execute(
-                    "SELECT rowid, * FROM worklist WHERE rowid > ? AND job = ? ORDER BY 1 LIMIT ?",
-                    (last, job, _PAGE),
-                ).fetchall()
-            if not rows:
-                return
+        query = "SELECT rowid, * FROM worklist WHERE rowid > ? AND job = ? ORDER BY 1 LIMIT ?"
+        while rows := self._database.rows(query, last, job, _PAGE):
             last = rows[-1][0]
             yield [row[2:] for row in rows]
 
 
 class Survey:
-    """Opens no photo, and changes no row."""
+    """Fills a worklist by comparing folders with rows. It opens no photo, and changes no row."""
 
     def __init__(self, store: Store, feature_version: str, *, upgrading: bool) -> None:
         self._store, self._version, self._upgrading = store, feature_version, upgrading
@@ -77,7 +66,7 @@ class Survey:
         self._unreadable: list[str] = []
 
     def look(self, roots: Sequence[Path], exclusions: Exclusions) -> None:
-        """Under `roots`, or without roots at the library's files. An upgrade needs those too."""
+        """Look under `roots`. Without roots, and in an upgrade, look at the library's files."""
         with self._store.transaction():
             present = [root for root in roots if os.path.isdir(root)]  # noqa: PTH112  never raises
             excluded = exclusions.matches if exclusions.patterns else None
@@ -102,7 +91,7 @@ class Survey:
             self._add(file, before)
 
     def _add(self, file: Listed, before: KnownFile | None) -> None:
-        # Another recipe may decode what this one could not.
+        # Other preprocessing may decode what this one could not.
         if not before or not before.is_current(file) or (self._upgrading and before.skipped):
             self.work.add(Job.READ, file)
             return

@@ -7,6 +7,7 @@ import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cookbook.bundle.snapshot import SearchSnapshot, for_search
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, save_snapshot
@@ -29,16 +30,8 @@ class Version:
     bundles: list[str]  # the library's copies that make it
 
 
-@dataclass(frozen=True)
-class Pruned:
-    versions: list[str]
-    vectors: int
-    bundles: list[str]
-    size_mb: float
-
-
 def pending_bundle(library: OpenLibrary) -> Path | None:
-    """The bundle of an upgrade that was started and has not finished."""
+    """Return the bundle of an upgrade that was started and has not finished."""
     bundle_id = library.store.setting("upgrade")
     return library.bundle_folder(bundle_id) if bundle_id else None
 
@@ -53,20 +46,19 @@ def list_versions(library: OpenLibrary) -> list[Version]:
         active, pending = library.active(), pending_bundle(library)
     made = {folder: _feature_version(folder) for folder in bundle_copies(library.folder)}
     states = {made.get(pending) if pending else None: "upgrading", active.feature_version: "active"}
+
+    def copies(version: str) -> list[str]:
+        return [str(folder) for folder in made if made[folder] == version]
+
     versions = [
-        Version(
-            version,
-            states.get(version, "old"),
-            counts.get(version, 0),
-            [str(folder) for folder in made if made[folder] == version],
-        )
+        Version(version, states.get(version, "old"), counts.get(version, 0), copies(version))
         for version in sorted(filter(None, {*counts, *made.values(), *states}))
     ]
     return sorted(versions, key=lambda version: version.state == "old")
 
 
-def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> Pruned:
-    """What searches use stays, and so does the work of an unfinished upgrade."""
+def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]:
+    """Remove all but what searches use and an unfinished upgrade's work, and say what went."""
     active = library.active()
     bundle = library.open_bundle(active.bundle_id)  # nothing goes unless what stays is whole
     old = [version for version in list_versions(library) if version.state == "old"]
@@ -80,7 +72,8 @@ def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> Pruned:
         for folder in folders:
             shutil.rmtree(folder)
     vectors = sum(version.vectors for version in old)
-    return Pruned(names, vectors, [str(folder) for folder in folders], round(size / 1e6, 1))
+    removed = {"versions": names, "vectors": vectors, "bundles": list(map(str, folders))}
+    return removed | {"size_mb": round(size / 1e6, 1)}
 
 
 def library_snapshot(library: OpenLibrary) -> SearchSnapshot:
@@ -117,21 +110,12 @@ def _feature_version(bundle: Path) -> str | None:
         return None
 
 
-@dataclass(frozen=True)
-class Forgotten:
-    files: list[str]
-    photos: int  # contents that no file holds any more, such as a photo before its edit
-
-
-def prune_missing(library: OpenLibrary, *, dry_run: bool) -> Forgotten:
-    """The disk decides, not the last `index`: a drive that is back loses nothing."""
+def prune_missing(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]:
+    """Forget the files that are gone from the disk now, and the photos that no file holds."""
     store, active = library.store, library.active()
     with store.transaction():
-        files = [
-            os.fsdecode(row.path)
-            for row in store.files_under(None, active.feature_version)
-            if _is_gone(row.path)
-        ]
+        rows = store.files_under(None, active.feature_version)
+        files = [os.fsdecode(row.path) for row in rows if _is_gone(row.path)]
         photos = store.photos_only_in(files)
     if not dry_run and (files or photos):
         store.check_whole()
@@ -140,7 +124,7 @@ def prune_missing(library: OpenLibrary, *, dry_run: bool) -> Forgotten:
         store.forget(files, photos)
         refresh_galleries(library, snapshot)
         record_library(library)
-    return Forgotten(files, len(photos))
+    return {"files": files, "photos": len(photos)}
 
 
 def _is_gone(path: bytes) -> bool:

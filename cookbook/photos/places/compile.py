@@ -115,9 +115,6 @@ def _translations(domain: str) -> list[gettext.NullTranslations]:
 
 
 @cache
-def _extra_names() -> dict[tuple[str, str], list[str]]:
-    rows = (
-        row.cells
-        for row in read_table(shipped("data") / "place_names.csv", ("country", "name", "also"))
-    )
-    return {(country, name): also.split("|") for country, name, also in rows}
+def _extra_names() -> dict[tuple[str, ...], list[str]]:
+    rows = read_table(shipped("data") / "place_names.csv", ("country", "name", "also"))
+    return {row.cells[:2]: row.cells[2].split("|") for row in rows}

@@ -84,11 +84,8 @@ class Gazetteer:
     def areas_around(self, place: Place) -> Iterator[Place]:
         """Its region, its country and its continent."""
         while place.parent is not None:
-            id_, kind, name, parent, names = self._db.execute(
-                "SELECT * FROM areas WHERE id = ?", [place.parent]
-            ).fetchone()
-            place = Place(id_, kind, name, parent, names)
-            yield place
+            row = self._db.execute("SELECT * FROM areas WHERE id = ?", [place.parent]).fetchone()
+            yield (place := Place(*row))
 
     def _towns(self, band: int, west: float, east: float) -> Iterator[Town]:
         rows = self._db.execute(

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.bundle.snapshot import Ranking
 from cookbook.core.errors import InputError
+from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.inputs.metadata import DATE_SOURCES
 from cookbook.photos.library import facts
@@ -37,9 +37,12 @@ class Match:
     names: list[str] = field(default_factory=list)
 
 
-def find_matches(library: Database, query: Query) -> dict[int, Match]:
-    """By photo id. Photos that meet nothing are left out."""
-    matches: dict[int, Match] = {}
+Matches = dict[int, Match]  # by photo id
+
+
+def find_matches(library: Database, query: Query) -> Matches:
+    """Return the photos that meet any of the query's conditions."""
+    matches: Matches = {}
     for days in query.dates:
         for photo_id, taken_at, source in facts.taken_between(library, *days):
             match = matches.setdefault(photo_id, Match())
@@ -58,37 +61,28 @@ def find_matches(library: Database, query: Query) -> dict[int, Match]:
     return matches
 
 
-def condition_signals(matches: dict[int, Match], photo_ids: NDArray[np.int64]) -> dict[str, Values]:
+def condition_signals(matches: Matches, photo_ids: Integers) -> dict[str, Values]:
     nothing = Match()
     rows = [matches.get(photo_id, nothing) for photo_id in photo_ids.tolist()]
     return {name: np.array([getattr(row, name) for row in rows], float) for name in CONDITIONS}
 
 
-class Candidates(NamedTuple):
-    photo_ids: Integers
-    cosines: Floats  # zeros for a query without content
-    photos: list[Photo]
-
-
 @dataclass(frozen=True)
 class Pool:
-    """A large library's galleries may still hold a few photos that have left it."""
+    """The galleries to search. A large library's may still hold a few photos that have left."""
 
     galleries: list[Mapped]  # labelled with ascending photo ids
-    warn: Callable[[str], None]
 
     def __len__(self) -> int:
         return sum(len(part.labels) for part in self.galleries)
 
     def draw(
-        self,
-        store: Store,
-        vector: Floats | None,
-        matches: dict[int, Match],
-        k: int,
-        ranking: Ranking,
-    ) -> Candidates:
-        """The best of all photos by content, and the best of each group that fits equally well."""
+        self, store: Store, vector: Floats | None, matches: Matches, k: int, ranking: Ranking
+    ) -> tuple[Integers, Floats, list[Photo]]:
+        """Return the best photos by content, overall and in each group that fits equally well.
+
+        They come as ids, cosines and files. A query without content has cosines of zero.
+        """
         if k < 1:
             raise InputError(f"Ask for 1 hit or more, not {k}.")
         # A photo that was indexed after the galleries were opened has no row.
@@ -119,10 +113,10 @@ class Pool:
         cosines = np.zeros(len(drawn), np.float32)
         if vector is not None:
             cosines = self._cosines(drawn, vector)
-        return Candidates(drawn, cosines, list(files.values()))
+        return drawn, cosines, list(files.values())
 
     def _cosines(self, photo_ids: Integers, vector: Floats) -> Floats:
-        """Exact with either structure, which is why dates, places and people lose nothing."""
+        """Return exact cosines with either structure, so dates, places and people lose nothing."""
         cosines = np.zeros(len(photo_ids), np.float32)
         for part in self.galleries:
             rows, held = _rows_of(part, photo_ids)
@@ -132,7 +126,7 @@ class Pool:
     def _on_disk(
         self, store: Store, best: Callable[[int], Integers], k: int, count: int
     ) -> dict[int, Photo]:
-        """The file of each photo that still has one, drawing deeper while too many have none."""
+        """Return the file of each photo that has one, drawing deeper while too many have none."""
         files: dict[int, Photo | None] = {}
         unnoticed = 0  # by the last `index`
         while True:
@@ -149,11 +143,10 @@ class Pool:
         if not there:
             raise InputError(
                 "None of the library's photos is on disk.",
-                "Plug the drive in or, if they have moved, run 'cookbook index' on their new "
-                "folder.",
+                "Plug the drive in or, if they moved, run 'cookbook index' on their new folder.",
             )
         if unnoticed:
-            self.warn(
+            warn(
                 f"Left out {counted(unnoticed, 'photo')} no longer on disk. "
                 "Plug the drive in, or run 'cookbook index' again."
             )
@@ -161,7 +154,7 @@ class Pool:
 
 
 def _rows_of(part: Mapped, photo_ids: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-    """Where each photo is in a gallery, and whether it is there at all."""
+    """Return where each photo is in a gallery, and whether it is there at all."""
     rows = np.searchsorted(part.labels, photo_ids)
     held = rows < len(part.labels)
     held[held] = part.labels[rows[held]] == photo_ids[held]
@@ -169,7 +162,7 @@ def _rows_of(part: Mapped, photo_ids: Integers) -> tuple[Integers, NDArray[np.bo
 
 
 def _file_on_disk(copies: list[Photo]) -> Photo | None:
-    """Of a photo's copies, the one that knows most about it."""
+    """Return the existing copy of a photo that has the best metadata."""
 
     def ignorance(file: Photo) -> tuple[int, int]:
         source = file.capture.taken_at_source

@@ -86,15 +86,15 @@ class SearchResult(Report):
         return {"query": self.query.as_json(), "hits": hits, "notes": self.notes}
 
 
-def answer_page(title: str, answer: SearchResult) -> str:
+def answer_page(answer: SearchResult) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta name="color-scheme" content="light dark">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
-        f'<title>{_text(title)}</title></head><body style="margin:1.5em">'
-        f"{answer_html(title, answer, links=True)}</body></html>\n"
+        f'<title>{_text(answer.title)}</title></head><body style="margin:1.5em">'
+        f"{answer_html(answer.title, answer, links=True)}</body></html>\n"
     )
 
 

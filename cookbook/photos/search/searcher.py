@@ -1,6 +1,6 @@
 """From a sentence or an example photo to ranked photos."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -13,7 +13,7 @@ from cookbook.bundle.encoders import TextEncoder, load_image_encoder, load_text_
 from cookbook.bundle.snapshot import Ranking
 from cookbook.core.errors import InputError
 from cookbook.core.processes import usable_cores
-from cookbook.core.progress import announce
+from cookbook.core.progress import warn
 from cookbook.core.text import has_han
 from cookbook.inputs.clock import days_old
 from cookbook.inputs.photos import load_photo
@@ -28,6 +28,8 @@ from cookbook.photos.search.ranking import SIGNALS, score_shares
 from cookbook.photos.search.result import SearchResult
 from cookbook.vectors.embeddings import Floats
 
+_THREADS = min(usable_cores(), 4)
+
 
 class Searcher:
     """Answers with the vectors as they stood at its last `refresh`, even during indexing."""
@@ -35,7 +37,6 @@ class Searcher:
     def __init__(
         self,
         folder: Path,
-        warn: Callable[[str], None] = announce,
         *,
         today: date | None = None,
         personal: Mapping[str, MonthDay] | None = None,
@@ -43,7 +44,7 @@ class Searcher:
         prepack_weights: bool = True,
     ) -> None:
         """Without `prepack_weights` it starts sooner, and answers a little slower."""
-        self._folder, self._warn, self._prepack_weights = folder, warn, prepack_weights
+        self._folder, self._prepack = folder, prepack_weights
         self.fixed_today, self.personal = today, personal or {}
         self._bundle_id, self._state = "", ("", False)
         self.refresh(exact=exact)
@@ -60,7 +61,7 @@ class Searcher:
             state = (f"{active.revision} {library.store.setting('structure')}", exact)
             if state != self._state:
                 galleries = open_galleries(library, self.bundle.search_snapshot, exact=exact)
-                self._pool, self._state = Pool(galleries, self._warn), state
+                self._pool, self._state = Pool(galleries), state
             if not len(self._pool):
                 raise _nothing_to_search(library)
 
@@ -76,9 +77,7 @@ class Searcher:
 
     @cached_property
     def text_encoder(self) -> TextEncoder:
-        return load_text_encoder(
-            self.bundle, threads=min(usable_cores(), 4), prepack_weights=self._prepack_weights
-        )
+        return load_text_encoder(self.bundle, threads=_THREADS, prepack_weights=self._prepack)
 
     def by_text(
         self, text: str, k: int, ranking: Ranking | None = None, *, last: bool = False
@@ -94,23 +93,21 @@ class Searcher:
             return read_query(text, library.store, self.today, self.personal)
 
     def embed(self, query: Query) -> Floats | None:
-        """None for a sentence that has only dates, places or people, and so needs no model."""
+        """Return the query's vector, or None if it has only dates, places or people."""
         if query.has_conditions and not query.text:
             return None
         tokenizer = self.text_encoder.tokenizer
         tokens = tokenizer.encode(query.text)
         if not tokens.kept:
-            raise InputError(
-                "The query has no words.", 'Describe the photo, as in "a dog in snow".'
-            )
+            raise InputError("The query has no words.", 'Describe the photo: "a dog in snow".')
         if tokens.dropped:
-            self._warn(
+            warn(
                 f"The query is too long: the model reads its first {tokens.kept} tokens, "
                 f"and the other {tokens.dropped} are cut."
             )
         unknown = tokenizer.unknown_letters(query.text)
         if unknown and not tokenizer.reads_chinese:
-            self._warn(
+            warn(
                 f"{self.bundle.snapshot.model.source} does not read "
                 f"{'Chinese' if has_han(unknown) else repr(unknown[:10])}, so the hits may be "
                 "poor. Ask in English, or index with: --bundle photo-search-multilingual"
@@ -120,7 +117,7 @@ class Searcher:
     def rank(
         self, query: Query, vector: Floats | None, k: int, ranking: Ranking | None = None
     ) -> list[Hit]:
-        """By the snapshot's ranking, unless `ranking` is another to try."""
+        """Return the best `k` hits, by the snapshot's ranking or by another to try."""
         snapshot = self.bundle.search_snapshot
         ranking = ranking or snapshot.ranking
         with reading_library(self._folder) as library, library.store.transaction():
@@ -153,26 +150,17 @@ class Searcher:
         return [hit(at) for at in order[:k]]
 
     def by_example(self, photo: str | Path, k: int) -> SearchResult:
-        """By cosine alone, so that the example and its near copies come first."""
+        """Rank by cosine alone, so that the example and its near copies come first."""
         pixels = load_photo(Path(photo), self.bundle.search_snapshot.preprocessing).pixels
-        encoder = load_image_encoder(self.bundle, threads=min(usable_cores(), 4))
-        vector = encoder.embed_pixels(pixels)
+        vector = load_image_encoder(self.bundle, threads=_THREADS).embed_pixels(pixels)
         with reading_library(self._folder) as library:
-            _, cosines, photos = self._pool.draw(
-                library.store, vector, {}, k, Ranking(candidates=1)
-            )
-        found = [
-            Hit(
-                photo,
-                dict.fromkeys(SIGNALS, 0.0) | {"semantic": cosine},
-                [f"looks alike, with cosine {cosine:.3f}"],
-                cosine,
-            )
-            for photo, cosine in zip(photos, cosines.tolist(), strict=True)
-        ]
-        return SearchResult(
-            Query(""), sorted(found, key=lambda hit: -hit.score)[:k], f"Like {Path(photo).name}"
-        )
+            _, cosines, files = self._pool.draw(library.store, vector, {}, k, Ranking(candidates=1))
+        found, zeros = [], dict.fromkeys(SIGNALS, 0.0)
+        for file, cosine in zip(files, cosines.tolist(), strict=True):
+            why = [f"looks alike, with cosine {cosine:.3f}"]
+            found.append(Hit(file, zeros | {"semantic": cosine}, why, cosine))
+        found.sort(key=lambda hit: -hit.score)
+        return SearchResult(Query(""), found[:k], f"Like {Path(photo).name}")
 
 
 def _nothing_to_search(library: OpenLibrary) -> InputError:

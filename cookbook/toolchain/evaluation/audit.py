@@ -29,24 +29,12 @@ class GraphAudit:
 
     def as_json(self) -> dict[str, Any]:
         total = sum(timing.ms for timing in self.timings or ())
-        if self.timings:
-            costliest = [
-                {"name": name, "operator": kind, "ms": round(ms, 4), "share": round(ms / total, 4)}
-                for name, kind, ms in self.timings[:COSTLIEST]
-            ]
-        else:
-            costliest = [
-                {"name": name, "operator": kind, "ms": None, "values": size}
-                for name, kind, size in self.largest
-            ]
-        return {
-            "costliest": costliest,
-            "total_ms": round(total, 3) or None,
-            "operators": self.operators,
-            "dynamic_shapes": self.dynamic_shapes,
-            "above_four_dimensions": self.above_four_dimensions,
-            "decomposed": self.decomposed,
-        }
+        costliest = [
+            {"name": name, "operator": kind, "ms": round(ms, 4), "share": round(ms / total, 4)}
+            for name, kind, ms in (self.timings or [])[:COSTLIEST]
+        ] or [{"name": n, "operator": kind, "ms": None, "values": v} for n, kind, v in self.largest]
+        findings = {k: v for k, v in vars(self).items() if k not in ("timings", "largest")}
+        return {"costliest": costliest, "total_ms": round(total, 3) or None, **findings}
 
 
 @dataclass(frozen=True)
@@ -101,12 +89,9 @@ def audit(bundle: BundleRef, *, threads: int = 1) -> Audit:
 
 
 def _findings(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for title, key in (
-        ("Dynamic shapes", "dynamic_shapes"),
-        ("Above four dimensions", "above_four_dimensions"),
-    ):
+    for key in ("dynamic_shapes", "above_four_dimensions"):
         shapes = [f"{name} {shape}".replace("None", "any") for name, shape in report[key].items()]
-        yield title, abridged(shapes) or "none"
+        yield key.replace("_", " ").capitalize(), abridged(shapes) or "none"
     for kind in ("LayerNorm", "GELU"):
         yield f"Decomposed {kind}", abridged(report["decomposed"][kind.lower()]) or "none"
     for name, gain in report["rewrites"].items():
@@ -143,7 +128,7 @@ def audit_graph(graph: Graph, arrays: Arrays, threads: int) -> GraphAudit:
 
 
 def _is_variance(layer: Layer, layers: list[Layer]) -> bool:
-    """A mean, of squares, that follows closely on another mean of as many values."""
+    """Recognise a mean of squares that follows closely on another mean of as many values."""
     if layer.operator not in _MEANS or not layer.sources:
         return False
     if (layers[layer.sources[0]].values < 0).any():
@@ -153,7 +138,7 @@ def _is_variance(layer: Layer, layers: list[Layer]) -> bool:
 
 
 def _is_gelu_curve(layer: Layer, layers: list[Layer]) -> bool:
-    """The error function, or a tanh of a sum with a cube."""
+    """Recognise the error function, or a tanh of a sum with a cube."""
     if layer.operator.lower() == "erf":
         return True
     if layer.operator.lower() != "tanh":

@@ -117,16 +117,13 @@ def compare(
     if references.keys() != parts.keys():
         raise InputError("One bundle is for photo search, and the other a single network.")
     usual = min(tolerance_for(p.graph.settings) for p in (*references.values(), *parts.values()))
-    tolerance = Tolerance(
-        usual.cosine if cosine is None else cosine, usual.error if error is None else error
-    )
+    given = {"cosine": cosine, "error": error}
+    tolerance = usual._replace(**{key: value for key, value in given.items() if value is not None})
     files: list[Path] = []
     if photos:
         picture, other = (next(iter(side.values())).preprocessing for side in (references, parts))
         if not (picture and other):
-            raise InputError(
-                "Photos need preprocessing in both bundles.", "Export with --mean and --std."
-            )
+            raise InputError("Photos need preprocessing in both.", "Export with --mean and --std.")
         files = decodable_photos(to_path(photos), _PHOTOS, picture)
     outputs, drifting, count = {}, None, 0
     for name, reference in references.items():
@@ -154,15 +151,10 @@ def compare(
 
 def _check_comparable(reference: Part, part: Part) -> None:
     for end in ("inputs", "outputs"):
-        one, other = (
-            ", ".join(map(str, getattr(p.graph, end).values())) for p in (reference, part)
-        )
-        if one != other:
-            raise InputError(
-                f"The two have other {end}: {one}, and {other}.",
-                "Compare two exports of one architecture; for different models, see 'cookbook "
-                "drift'.",
-            )
+        a, b = (", ".join(map(str, getattr(p.graph, end).values())) for p in (reference, part))
+        if a != b:
+            fix = "Compare two exports of one architecture, or see 'cookbook drift'."
+            raise InputError(f"The two have other {end}: {a}, and {b}.", fix)
 
 
 def _run(part: Part, samples: list[Arrays]) -> list[Arrays]:

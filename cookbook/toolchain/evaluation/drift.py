@@ -1,6 +1,5 @@
 """`drift`: how far two bundles' vectors for the same photos lie apart."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +18,7 @@ from cookbook.core.processes import parallel_map, usable_cores
 from cookbook.core.progress import announce, track
 from cookbook.core.statistics import Z_95
 from cookbook.inputs.folders import require_photos, shuffled_photos
-from cookbook.inputs.photos import load_photo
+from cookbook.inputs.photos import photo_pixels
 from cookbook.resolve import BundleRef, load
 from cookbook.vectors.embeddings import Embeddings, Floats, paired_cosines
 from cookbook.vectors.gallery import Gallery
@@ -164,33 +163,25 @@ def drift(
 def _drift_on_sample(
     old: Bundle, new: Bundle, folder: Path, size: int, seed: int
 ) -> tuple[Drift, list[Path]]:
-    towers = [
-        (load_image_encoder(bundle, callers=usable_cores()), bundle.search_snapshot.preprocessing)
-        for bundle in (old, new)
-    ]
+    encoders = [load_image_encoder(bundle, callers=usable_cores()) for bundle in (old, new)]
+    steps = [bundle.search_snapshot.preprocessing for bundle in (old, new)]
 
     def embed(path: Path) -> tuple[Path, list[Floats]]:
         try:
-            pixels = {
-                preprocessing: load_photo(path, preprocessing).pixels
-                for preprocessing in {r for _, r in towers}
-            }
+            pixels = {each: photo_pixels(path, each) for each in set(steps)}
         except InputError:
             announce(f"Passed over {path}, which cannot be decoded.")
             return path, []
-        return path, [
-            encoder.embed_pixels(pixels[preprocessing]) for encoder, preprocessing in towers
-        ]
+        return path, [encoders[at].embed_pixels(pixels[each]) for at, each in enumerate(steps)]
 
-    photos: Iterator[Path] = shuffled_photos(folder, seed)
+    photos = shuffled_photos(folder, seed)
     sample: dict[Path, list[Floats]] = {}
     while batch := list(islice(photos, size - len(sample))):  # again for each that was passed over
         embedded = track(parallel_map(embed, batch), None if sample else "Both bundles", len(batch))
         sample |= {path: vectors for path, vectors in embedded if vectors}
     if len(sample) < LEAST_PHOTOS:
         raise InputError(
-            f"Drift needs {LEAST_PHOTOS} different photos or more, and got {len(sample)} from "
-            f"{folder}.",
+            f"Drift needs {LEAST_PHOTOS} different photos or more; {folder} gave {len(sample)}.",
             "Name a larger folder, or raise --sample.",
         )
     before, after = (

@@ -34,7 +34,7 @@ class Metric:
         return round(100 * float(self.items(outputs, reference).mean()), 4)
 
     def drop(self, outputs: Outputs, reference: Outputs) -> float:
-        """A model that gives NaN has lost everything."""
+        """Return the points lost. A model that gives NaN has lost everything."""
         rows = (row for part in outputs.values() for row in part)
         if any(np.isnan(values).any() for row in rows for values in row.values()):
             return math.inf
@@ -63,7 +63,7 @@ AGREEMENT = Metric("agreement", lambda a, b: np.equal(_classes(a), _classes(b)).
 
 
 def top_1(answers: Sequence[frozenset[int]]) -> Metric:
-    """Each sample has the classes that its label names: two classes may share a name."""
+    """Return top-1 accuracy. An answer is a set, because two classes may share a name."""
 
     def right(outputs: Outputs, _: Outputs) -> Shares:
         pairs = zip(_classes(outputs).tolist(), answers, strict=True)

@@ -50,7 +50,7 @@ def recall(ranks: Ranks, answers: Sequence[int]) -> dict[int, Estimate]:
 
 
 def recall_change(ranks: Ranks, reference: Ranks, answers: Sequence[int]) -> dict[int, Estimate]:
-    """The difference from a reference on the same captions: far tighter than two intervals."""
+    """Return the paired difference from a reference, which is far tighter than two intervals."""
     return {
         depth: mean_with_interval((ranks <= depth).astype(float) - (reference <= depth), answers)
         for depth in DEPTHS
@@ -58,7 +58,7 @@ def recall_change(ranks: Ranks, reference: Ranks, answers: Sequence[int]) -> dic
 
 
 def recall_tolerance(captions: int) -> float:
-    """The points that a check allows: int8 on another CPU may flip two captions, or one in 100."""
+    """Return the points that a check allows: another CPU may flip two captions, or one in 100."""
     return round(max(250 / captions, 1.0), 2)
 
 
@@ -125,9 +125,8 @@ def evaluate(
     data, opened = read_captions(to_path(captions)), load(bundle)
     result = evaluate_bundle(opened, data, reference=reference)
     if out:
-        save_measurement(
-            opened.snapshot, to_path(out), results=result.results(), data=data.digests()
-        )
+        records = {"results": result.results(), "data": data.digests()}
+        save_measurement(opened.snapshot, to_path(out), **records)
     return result
 
 
@@ -164,7 +163,5 @@ def _reference_vectors(bundle: Bundle, data: CaptionedPhotos) -> tuple[Embedding
         np.savez(folder / "vectors.npz", photos=photos.vectors, captions=captions.vectors)
 
     with np.load(cached_folder("reference", key, embed) / "vectors.npz") as stored:
-        photos, captions = (
-            Embeddings(stored[k], snapshot.space_id) for k in ("photos", "captions")
-        )
-    return photos, captions
+        space = snapshot.space_id
+        return Embeddings(stored["photos"], space), Embeddings(stored["captions"], space)

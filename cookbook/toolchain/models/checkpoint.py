@@ -20,7 +20,7 @@ from safetensors import SafetensorError, safe_open
 
 from cookbook.backends.config import PLAIN_ONNX
 from cookbook.bundle.snapshot import Model, SearchSnapshot
-from cookbook.core.errors import InputError, first_sentence, similar_path
+from cookbook.core.errors import InputError, first_line, first_sentence, not_found
 from cookbook.core.files import file_digest
 from cookbook.core.progress import announce
 from cookbook.core.text import read_text
@@ -81,7 +81,7 @@ def fetch_checkpoint(source: str, revision: str | None = None) -> Checkpoint:
     if folder.is_dir():
         revision = None
     elif source.startswith((".", "/", "~")):
-        raise InputError(f"There is no model folder {folder}.", similar_path(folder))
+        raise not_found("model folder", folder)
     else:
         folder = _cached(source, revision) or _download(source, revision)
         revision = folder.name
@@ -107,9 +107,8 @@ def _family(folder: Path) -> Family:
 
 
 def _present(folder: Path, file_sets: FileSets) -> tuple[str, ...] | None:
-    return next(
-        (files for files in file_sets if all((folder / name).is_file() for name in files)), None
-    )
+    whole = (files for files in file_sets if all((folder / name).is_file() for name in files))
+    return next(whole, None)
 
 
 def _missing(folder: Path) -> FileSets | None:
@@ -130,10 +129,8 @@ def _cached(source: str, revision: str | None) -> Path | None:
 
 def _download(source: str, revision: str | None) -> Path:
     def fetch(*names: str) -> Path:
-        wanted = list(names)
-        return Path(
-            huggingface_hub.snapshot_download(source, revision=revision, allow_patterns=wanted)
-        )
+        download = partial(huggingface_hub.snapshot_download, source, revision=revision)
+        return Path(download(allow_patterns=list(names)))
 
     announce(f"Downloading {source}")
     try:
@@ -143,9 +140,8 @@ def _download(source: str, revision: str | None) -> Path:
     except InputError:
         raise
     except Exception as error:  # the hub, its HTTP client and the disk each have their own kinds
-        cause = first_sentence(error)
         raise InputError(
-            f"Cannot download the model {source} ({cause}).",
+            f"Cannot download the model {source} ({first_sentence(error)}).",
             "Check its name, the network and free disk space. Offline, set the snapshot's "
             "model.source to a folder that holds it, or use a bundle built elsewhere.",
         ) from error
@@ -162,7 +158,7 @@ def _understood(file: Path) -> Iterator[None]:
 
 
 def describe_checkpoint(checkpoint: Checkpoint) -> SearchSnapshot:
-    """A float32 snapshot in which every setting is the checkpoint's own."""
+    """Return a float32 snapshot in which every setting is the checkpoint's own."""
     model, processor = describe_model(checkpoint), load_processor(checkpoint)
     return SearchSnapshot(
         format=2,
@@ -227,11 +223,16 @@ def _describe_tokenizer(checkpoint: Checkpoint, tokenizer: Any) -> Tokenization:
 
 def load_model(checkpoint: Checkpoint, **options: Any) -> Any:
     with reading(checkpoint):
-        model, report = transformers.AutoModel.from_pretrained(
-            checkpoint.folder, dtype=torch.float32, output_loading_info=True, **options
-        )
-    if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
-        raise InputError(f"{checkpoint.source} lacks the weights {missing[0]}.", "Save it whole.")
+        return load_whole(transformers.AutoModel, str(checkpoint.folder), **options)
+
+
+def load_whole(kind: Any, source: str, **options: Any) -> Any:
+    """Load a transformers model in float32. It would fill missing weights at random."""
+    model, report = kind.from_pretrained(
+        source, dtype=torch.float32, output_loading_info=True, **options
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{source} lacks the weights {missing[0]}.", "Save it whole.")
     return model.eval()
 
 
@@ -262,10 +263,11 @@ def reading(checkpoint: Checkpoint) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    except InputError:
+        raise
     except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
-        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"Cannot load the checkpoint in {checkpoint.folder}: {cause}.",
+            f"Cannot load the checkpoint in {checkpoint.folder}: {first_line(error)}.",
             "Download or save it again, or name another.",
         ) from error
     finally:

@@ -18,8 +18,6 @@ _LIMIT_MB = 64
 # CLIP has no bias, so nothing marks a match. These cosines are a first guess, not a measurement.
 _FAIR, _STRONG = 0.22, 0.28
 _OLD_END_ID = 2  # a mistake in the first CLIP configurations, which transformers works around
-
-
 _MASKED = -1e4  # enough for a softmax, and within float16's range
 
 
@@ -64,7 +62,7 @@ class Clip(Family):
     resizable = False
 
     def vocabulary(self, tokenizer_file: Path) -> bytes:
-        """It is the same from either set of files."""
+        """Return the vocabulary and its merges, alike from either set of files."""
         stored = json.loads(read_text(tokenizer_file, _LIMIT_MB))
         if tokenizer_file.name == "tokenizer.json":
             pairs = stored["model"]["merges"]
@@ -88,9 +86,8 @@ class Clip(Family):
         return config.projection_dim, 0.0
 
     def tokenization(self, config: Any, tokenizer: Any) -> dict[str, Any]:
-        pooled_at = (
-            len(tokenizer) - 1 if config.eos_token_id == _OLD_END_ID else config.eos_token_id
-        )
+        end_id = config.eos_token_id
+        pooled_at = len(tokenizer) - 1 if end_id == _OLD_END_ID else end_id
         if pooled_at != tokenizer.eos_token_id:
             raise InputError(
                 f"{tokenizer.name_or_path} reads its answer at token {pooled_at}, and its "

@@ -3,22 +3,22 @@
 import inspect
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import ValidationError
 
-from cookbook.backends.graph import Arrays, tensor_specs
+from cookbook.backends.graph import Arrays, samples_digest, tensor_specs
 from cookbook.bundle.parts import probe_pictures
-from cookbook.bundle.snapshot import Network, NetworkSnapshot, Tensor
+from cookbook.bundle.snapshot import Network, Tensor
 from cookbook.core.errors import InputError
-from cookbook.core.files import contents_digest
 from cookbook.core.processes import quietly
-from cookbook.core.user_code import is_function, users_code
-from cookbook.inputs.photos import load_photo, to_tensor
+from cookbook.core.schema import first_problem
+from cookbook.core.user_code import users_code
+from cookbook.inputs.photos import photo_tensor, to_tensor
 from cookbook.inputs.preprocessing import Preprocessing, Video, make_preprocessing
 from cookbook.toolchain.demo import calibration_sample, check_sample
 from cookbook.toolchain.models.modules import (
@@ -29,7 +29,6 @@ from cookbook.toolchain.models.modules import (
     negative_variances,
     settle_batch_norms,
 )
-from cookbook.toolchain.models.zoo import load_source
 
 _SETTLING_PHOTOS = 16
 _DTYPES = ("float32", "int64", "int32", "bool")
@@ -39,21 +38,10 @@ _DTYPES = ("float32", "int64", "int32", "bool")
 class LoadOptions:
     """How to load a network, beyond its name."""
 
-    random_weights: bool = False
-    seed: int = 0
-    picture: dict[str, Any] = field(default_factory=dict)  # preprocessing, from flags
-    clamp_variances: bool = False
-    labels: tuple[str, ...] = ()  # in place of the checkpoint's
-
-    @classmethod
-    def of(cls, snapshot: NetworkSnapshot) -> Self:
-        seed = snapshot.model.random_seed
-        return cls(
-            random_weights=seed is not None,
-            seed=seed or 0,
-            picture=dict(snapshot.preprocessing or {}),
-            clamp_variances="fold-batchnorm" in (snapshot.graph.rewrites or ()),
-        )
+    random_seed: int | None  # None for the model's own weights
+    picture: dict[str, Any]  # preprocessing, in place of the checkpoint's
+    clamp_variances: bool
+    labels: tuple[str, ...]  # in place of the checkpoint's
 
 
 @dataclass(frozen=True)
@@ -71,30 +59,23 @@ class ExportableModel:
         """Return real photos as inputs, the demo's or a folder's, or else the probes."""
         if not (preprocessing := self.preprocessing):
             return self.probes
-        paths, name = check_sample(size, preprocessing, photos).photos, self.inputs[0].name
-        tensors = (
-            to_tensor(load_photo(path, preprocessing).pixels, preprocessing) for path in paths
-        )
-        return [{**self.probes[0], name: tensor} for tensor in tensors]
+        return self.photo_inputs(check_sample(size, preprocessing, photos).photos)
+
+    def photo_inputs(self, photos: list[Path]) -> list[Arrays]:
+        assert self.preprocessing
+        tensors = (photo_tensor(photo, self.preprocessing) for photo in photos)
+        return [{**self.probes[0], self.inputs[0].name: tensor} for tensor in tensors]
 
     def digests(self, size: int, photos: str = "") -> dict[str, str]:
         """Return digests of the inputs that `sample()` gives."""
         if self.preprocessing:
             return check_sample(size, self.preprocessing, photos).digests()
-        return {"examples": contents_digest(array.tobytes() for array in self.probes[0].values())}
+        return {"examples": samples_digest(self.probes[:1])}
 
     def run(self, samples: list[Arrays]) -> list[Arrays]:
         runner = TorchRunner(self.module, tensor_specs(self.probes[0]))
         names = [tensor.name for tensor in self.outputs]
         return [dict(zip(names, runner.run(sample).values(), strict=True)) for sample in samples]
-
-
-def load_network(reference: str, options: LoadOptions, log: Path) -> ExportableModel:
-    if options.random_weights and is_function(reference):
-        raise InputError("A function makes its own weights.", "Leave --random-weights out.")
-    with quietly(log):
-        source = load_source(reference, pretrained=not options.random_weights, seed=options.seed)
-    return prepare(source, reference, options, log)
 
 
 def prepare(
@@ -103,49 +84,39 @@ def prepare(
     """Run the module once to learn its outputs, and refuse what no export could be checked on."""
     source = _with_picture(source, options.picture)
     module, preprocessing = source.module, source.preprocessing
-    if options.random_weights and preprocessing:
+    if options.random_seed is not None and preprocessing:
         photos = calibration_sample(_SETTLING_PHOTOS).photos
-        batch = [
-            to_tensor(load_photo(photo, preprocessing).pixels, preprocessing) for photo in photos
-        ]
+        batch = [photo_tensor(photo, preprocessing) for photo in photos]
         settle_batch_norms(module, torch.from_numpy(np.concatenate(batch)))
     for name, variance in negative_variances(module).items():
         if not options.clamp_variances:
             raise InputError(
-                f"The batch norm '{name}' has a negative variance, which folding can turn into "
-                "NaN.",
+                f"The batch norm '{name}' has a negative variance, which folding turns into NaN.",
                 "Pass --rewrite fold-batchnorm, which raises it to zero.",
             )
         variance.clamp_(min=0)
 
     example = dict(zip(_input_names(source), (x.numpy() for x in _usable(source)), strict=True))
+    probes: list[Arrays] = [example]
     if preprocessing:
-        first = next(iter(example))
-        probes: list[Arrays] = [
-            example | {first: to_tensor(pixels, preprocessing)}
-            for pixels in probe_pictures(preprocessing)
-        ]
-    else:
-        probes = [example]
+        tensors = (to_tensor(pixels, preprocessing) for pixels in probe_pictures(preprocessing))
+        probes = [example | {next(iter(example)): tensor} for tensor in tensors]
     runner = TorchRunner(module, tensor_specs(example))
     with users_code(reference), quietly(log):
         outputs = runner.run(probes[0])
     if not preprocessing:
         probes += _varied(example, runner, outputs)
     _check_outputs(outputs, runner.run(probes[0]))
-    if (
-        options.labels
-        and len(options.labels) != (first_output := next(iter(outputs.values()))).size
-    ):
+    scores = next(iter(outputs.values()))
+    if (count := len(options.labels)) and count != scores.size:
         raise InputError(
-            f"There are {len(options.labels)} labels, and the first output has the shape "
-            f"{first_output.shape}.",
+            f"There are {count} labels, and the first output has the shape {scores.shape}.",
             "Give one label for each class, and an example with a batch of 1.",
         )
     names = [f"{name}_out" if name in example else name for name in map(_plain, outputs)]
     return ExportableModel(
         Flattened(module).eval(),
-        describe_network(reference, module, options.seed if options.random_weights else None),
+        describe_network(reference, module, options.random_seed),
         _tensors(example),
         _tensors(dict(zip(names, outputs.values(), strict=True))),
         preprocessing,
@@ -171,18 +142,15 @@ def _with_picture(source: LoadedModel, flags: dict[str, Any]) -> LoadedModel:
                 given.setdefault("resize", "crop")
             preprocessing = known.changed(**given)
         elif "mean" in given and "std" in given:
-            preprocessing = make_preprocessing(
-                **{"height": shape[2], "width": shape[3], "filter": "bilinear"} | given
-            )
+            usual = {"height": shape[2], "width": shape[3], "filter": "bilinear"}
+            preprocessing = make_preprocessing(**usual | given)
         else:
             raise InputError(
                 "This model brings no preprocessing.",
                 "Give both --mean and --std, which in Python are mean= and std=.",
             )
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"])) or "preprocessing"
-        raise InputError(f"The {where} is invalid: {problem['msg']}.", "Correct it.") from error
+        raise InputError(f"Invalid preprocessing: {first_problem(error)}.", "Fix it.") from error
     examples = (torch.zeros(1, 3, preprocessing.height, preprocessing.width), *source.examples[1:])
     return replace(source, examples=examples, preprocessing=preprocessing)
 
@@ -236,8 +204,7 @@ def _varied(example: Arrays, runner: TorchRunner, outputs: Arrays) -> list[Array
                 found.append((varied, same_shapes))
     if not all(same for _, same in found):
         raise InputError(
-            "The shape of an output depends on the input's values, and a static graph cannot do "
-            "that.",
+            "The shape of an output depends on the input's values, which no static graph can do.",
             "Export the model up to that step, such as before thresholding or NMS.",
         )
     return [varied for varied, _ in found]
@@ -253,9 +220,7 @@ def _check_outputs(outputs: Arrays, again: Arrays) -> None:
                 f"Outputs must not be empty, and must be one of: {', '.join(_DTYPES)}.",
             )
         if np.isnan(values).any():
-            raise InputError(
-                f"torch itself gives NaN for '{name}'.", "Check the weights and examples."
-            )
+            raise InputError(f"torch itself gives NaN for '{name}'.", "Check weights and examples.")
         if not np.allclose(values, again[name]):
             raise InputError(
                 f"torch gives another '{name}' each time, so no export can be checked.",

@@ -27,17 +27,12 @@ class MergingTower(torch.nn.Module):
         # The pooling head has one fixed query, so its key layer folds into one row a head.
         attention = tower.head.attention
         weights, biases = attention.in_proj_weight.detach(), attention.in_proj_bias.detach()
-        (to_query, to_key, to_value), (query_bias, _, value_bias) = (
-            weights.chunk(3),
-            biases.chunk(3),
-        )
-        query = (to_query @ tower.head.probe.detach().flatten() + query_bias).view(
-            self.heads, 1, -1
-        )
-        by_head = (self.heads, query.shape[-1], -1)
-        self.probes = torch.nn.Buffer(
-            (query @ to_key.view(by_head)).transpose(0, 1) * query.shape[-1] ** -0.5
-        )
+        to_query, to_key, to_value = weights.chunk(3)
+        query_bias, _, value_bias = biases.chunk(3)
+        probe = tower.head.probe.detach().flatten()
+        query = (to_query @ probe + query_bias).view(self.heads, 1, -1)
+        by_head, scale = (self.heads, query.shape[-1], -1), query.shape[-1] ** -0.5
+        self.probes = torch.nn.Buffer((query @ to_key.view(by_head)).transpose(0, 1) * scale)
         self.to_value = torch.nn.Buffer(to_value.view(by_head).transpose(1, 2).contiguous())
         self.value_bias = torch.nn.Buffer(value_bias.clone())
 
@@ -45,9 +40,8 @@ class MergingTower(torch.nn.Module):
         tokens = self.tower.embeddings(pixels)
         sizes = None  # how many patches each token stands for, once any have merged
         for block, count in zip(self.tower.encoder.layers, self.merges, strict=True):
-            update, keys, attention = self._attend(
-                block.self_attn, block.layer_norm1(tokens), sizes
-            )
+            normed = block.layer_norm1(tokens)
+            update, keys, attention = self._attend(block.self_attn, normed, sizes)
             tokens = tokens + update
             if count:
                 sizes = torch.ones(1, 1, tokens.shape[1]) if sizes is None else sizes

@@ -59,7 +59,7 @@ def picture_of(processor: Any) -> dict[str, Any]:
 
 
 def describe_network(source: str, module: torch.nn.Module, random_seed: int | None) -> Network:
-    """Random weights are known by their seed and shapes: their last bits depend on the CPU."""
+    """Digest a module. Random weights count by seed and shape: their bits depend on the CPU."""
     weights, layers = hashlib.sha256(f"seed {random_seed}".encode()), hashlib.sha256()
     for name, value in module.state_dict().items():
         if isinstance(value, torch.Tensor):
@@ -121,7 +121,7 @@ class Flattened(torch.nn.Module):
 
 
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    """The tensors in what a module returned, however they are nested."""
+    """Yield the tensors in what a module returned, however they are nested."""
     if isinstance(value, torch.Tensor):
         yield name or "output", value
     elif isinstance(value, Mapping) or hasattr(value, "_asdict"):
@@ -190,8 +190,6 @@ def private_copy(module: torch.nn.Module) -> torch.nn.Module:
         return copy.deepcopy(module, memo)
     except (RuntimeError, TypeError) as error:
         raise InputError(
-            f"The module cannot be copied ({first_sentence(error)}), and is never changed in "
-            "place.",
-            "Remove that attribute, or make the module in a function and name it as "
-            "file.py:function.",
+            f"The module cannot be copied ({first_sentence(error)}), and is never changed itself.",
+            "Remove that attribute, or build it in a function and export file.py:function.",
         ) from error

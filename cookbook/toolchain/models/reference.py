@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from PIL import Image, ImageOps
 from cookbook.core.progress import track
 from cookbook.toolchain.models.checkpoint import Checkpoint, load_model, load_processor
 from cookbook.vectors.embeddings import Embeddings, Floats
-
-Item = TypeVar("Item")
 
 
 class Reference:
@@ -34,27 +32,17 @@ class Reference:
         inputs = self.processor(images=images, return_tensors="pt")
         return _pooled(self.model.get_image_features, inputs)
 
-    def token_ids(self, texts: Sequence[str]) -> torch.Tensor:
+    def token_ids(self, texts: Sequence[str]) -> Any:
         positions = self.model.config.text_config.max_position_embeddings
         length = min(self.processor.tokenizer.model_max_length, positions)
-        ids: torch.Tensor = self.processor(
-            text=list(texts),
-            padding="max_length",
-            max_length=length,
-            truncation=True,
-            return_tensors="pt",
-        )["input_ids"]
-        return ids
+        padded = {"padding": "max_length", "max_length": length, "truncation": True}
+        return self.processor(text=list(texts), return_tensors="pt", **padded)["input_ids"]
 
     def _text_features(self, texts: Sequence[str]) -> Floats:
         return _pooled(self.model.get_text_features, {"input_ids": self.token_ids(texts)})
 
     def _in_batches(
-        self,
-        embed: Callable[[Sequence[Item]], Floats],
-        items: Sequence[Item],
-        size: int,
-        label: str | None,
+        self, embed: Callable[[Any], Floats], items: Sequence[Any], size: int, label: str | None
     ) -> Embeddings:
         rows = (row for at in range(0, len(items), size) for row in embed(items[at : at + size]))
         return Embeddings(list(track(rows, label, len(items))), self._space)

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cookbook.bundle.bundle import FEATURES_PREFIX, LABELS
+from cookbook.bundle.bundle import FEATURES_PREFIX, LABELS, read_labels
 from cookbook.bundle.snapshot import (
     BaseSnapshot,
     NetworkSnapshot,
@@ -19,7 +19,7 @@ from cookbook.bundle.snapshot import (
 from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT, FILE_IN_BUNDLE
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import InputError
-from cookbook.core.text import read_text
+from cookbook.core.processes import quietly
 from cookbook.core.user_code import is_function
 from cookbook.inputs.arrays import to_array
 from cookbook.photos.library.folder import is_library
@@ -73,22 +73,25 @@ class ModelRef:
         **picture: Any,
     ) -> "ExportableModel":
         """Load it as one network: of two towers, the image's. `picture` overrides preprocessing."""
-        from cookbook.toolchain.models.exportable import LoadOptions, load_network, prepare
+        from cookbook.toolchain.models.exportable import LoadOptions, prepare
         from cookbook.toolchain.models.modules import from_module, private_copy
+        from cookbook.toolchain.models.zoo import load_source
 
-        log, options = log or fresh_log(self.source), LoadOptions(self.random_weights)
-        if isinstance(self.snapshot, NetworkSnapshot):
-            _check_loadable(self.snapshot)
-            options = LoadOptions.of(self.snapshot)
-        options = replace(
-            options,
-            picture=options.picture
-            | {k: v for k, v in picture.items() if v is not None and np.size(v)},
-            clamp_variances=options.clamp_variances or clamp_variances,
-            labels=tuple(labels or self.labels),
-        )
-        if self.module is None:
-            return load_network(self.source, options, log)
+        log, seed = log or fresh_log(self.source), 0 if self.random_weights else None
+        picture = {key: v for key, v in picture.items() if v is not None and np.size(v)}
+        if isinstance(snapshot := self.snapshot, NetworkSnapshot):
+            _check_loadable(snapshot)
+            seed, picture = snapshot.model.random_seed, dict(snapshot.preprocessing or {}) | picture
+            clamp_variances |= "fold-batchnorm" in (snapshot.graph.rewrites or ())
+        if self.module is not None:
+            loaded = from_module(private_copy(self.module), self.examples)
+        elif seed is not None and is_function(self.source):
+            raise InputError("A function makes its own weights.", "Leave --random-weights out.")
+        else:
+            with quietly(log):
+                loaded = load_source(self.source, pretrained=seed is None, seed=seed or 0)
+        options = LoadOptions(seed, picture, clamp_variances, tuple(labels or self.labels))
+        return prepare(loaded, self.source, options, log)
         return prepare(
             from_module(private_copy(self.module), self.examples), self.source, options, log
         )
@@ -125,7 +128,7 @@ def resolve_model(model: Any, examples: Any = None, *, random_weights: bool = Fa
         raise InputError("A snapshot records its weights.", "Leave --random-weights out.")
     snapshot = find_snapshot(model)
     is_labelled = isinstance(model, os.PathLike) and Path(model, LABELS).is_file()
-    labels = read_text(Path(model, LABELS), 64).splitlines() if is_labelled else ()
+    labels = read_labels(Path(model, LABELS)) if is_labelled else ()
     return ModelRef(snapshot.model.source, snapshot=snapshot, labels=labels)
 
 
@@ -137,9 +140,7 @@ def picture_options(size: int | None = None, **others: Any) -> dict[str, Any]:
 
 def _check_loadable(snapshot: NetworkSnapshot) -> None:
     if snapshot.video:
-        raise InputError(
-            "A video model's weights come from its clips.", "Use 'cookbook video train'."
-        )
+        raise InputError("A video model is trained, not loaded.", "Use 'cookbook video train'.")
     if snapshot.model.source.startswith(MODULE_PREFIX):
         raise InputError(
             f"'{snapshot.name}' was exported from a module in memory, which no snapshot can name.",

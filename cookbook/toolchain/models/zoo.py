@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import torch
 import transformers
 
@@ -15,7 +16,12 @@ from cookbook.bundle.bundle import FEATURES_PREFIX
 from cookbook.core.errors import InputError, did_you_mean, first_sentence, needs_extra, similar_path
 from cookbook.core.text import read_text
 from cookbook.core.user_code import is_function, load_function
-from cookbook.toolchain.models.checkpoint import fetch_checkpoint, load_processor, load_tower
+from cookbook.toolchain.models.checkpoint import (
+    fetch_checkpoint,
+    load_processor,
+    load_tower,
+    load_whole,
+)
 from cookbook.toolchain.models.family import FAMILIES
 from cookbook.toolchain.models.modules import (
     ByName,
@@ -27,6 +33,7 @@ from cookbook.toolchain.models.modules import (
 )
 
 _HEADS = ("fc", "heads", "head", "classifier")  # as torchvision names them
+_WRITE_ONE = "write a function that returns a module and examples, and name it as file.py:function"
 _TOKENS = 64
 _SENTENCE = "A red house, with two windows, stands under the evening sun."
 
@@ -59,28 +66,21 @@ def load_source(reference: str, *, pretrained: bool, seed: int) -> LoadedModel:
 
 
 def read_config(reference: str) -> dict[str, Any]:
-    """The config.json of a folder or a hub id."""
+    """Read the config.json of a folder or a hub id."""
     folder = Path(reference).expanduser()
     if folder.is_dir():
         file = folder / "config.json"
     elif folder.is_file() or reference.startswith((".", "/", "~")) or ":" in reference:
         hint = " Add :function to its name." if folder.suffix == ".py" else similar_path(folder)
-        raise InputError(
-            f"'{reference}' is no model.",
-            f"{hint} A model is a hub id, a folder, timm:NAME, torchvision:NAME or "
-            "file.py:function.",
-        )
+        forms = "a hub id, a folder, timm:NAME, torchvision:NAME or file.py:function"
+        raise InputError(f"'{reference}' is no model.", f"{hint} A model is {forms}.")
     else:
-        import huggingface_hub
-
         with _fetching(reference):
             file = Path(huggingface_hub.hf_hub_download(reference, "config.json"))
     try:
         return dict(json.loads(read_text(file, 8)))
     except (json.JSONDecodeError, TypeError) as error:
-        raise InputError(
-            f"{file} is not a model's configuration.", "Save the model again."
-        ) from error
+        raise InputError(f"{file} is not a model's configuration.", "Save it again.") from error
 
 
 def _from_function(reference: str) -> LoadedModel:
@@ -88,14 +88,13 @@ def _from_function(reference: str) -> LoadedModel:
         case (torch.nn.Module() as module, examples):
             return from_module(module, examples)
     raise InputError(
-        f"{reference} must return a module and a tuple of example tensors, as in: "
-        "return model, (torch.zeros(1, 3, 224, 224),)"
+        f"{reference} must return a module and a tuple of example tensors.",
+        "End it as in: return model, (torch.zeros(1, 3, 224, 224),)",
     )
 
 
 def _from_image_tower(reference: str) -> LoadedModel:
     """Load the image tower, where one network is wanted of a checkpoint that has two."""
-
     checkpoint = fetch_checkpoint(reference)
     picture = picture_of(load_processor(checkpoint).image_processor)
     return image_source(load_tower(checkpoint, "image"), (), **picture)
@@ -106,11 +105,8 @@ def _from_torchvision(name: str, pretrained: bool) -> LoadedModel:
         from torchvision import models
 
     if name not in (known := models.list_models(models)):
-        raise InputError(
-            f"torchvision has no classifier '{name}'.",
-            f"{did_you_mean(name, known)} For any other model, write a function and name it as "
-            "file.py:function.",
-        )
+        fix = f"{did_you_mean(name, known)} For any other model, {_WRITE_ONE}."
+        raise InputError(f"torchvision has no classifier '{name}'.", fix)
     weights = models.get_model_weights(name).DEFAULT
     with _fetching(f"torchvision:{name}"):
         module = models.get_model(name, weights=weights if pretrained else None)
@@ -166,11 +162,8 @@ def without_classifier(source: LoadedModel, reference: str) -> LoadedModel:
         elif outputs is not None and head:
             setattr(module, head, torch.nn.Flatten())
         else:
-            raise InputError(
-                f"Cannot find the features of {reference}.",
-                "Write a function that returns the network up to them, and name it as "
-                "file.py:function.",
-            )
+            fix = f"To end the network at them, {_WRITE_ONE}."
+            raise InputError(f"Cannot find the features of {reference}.", fix)
     return replace(source, labels=())
 
 
@@ -180,15 +173,11 @@ def from_transformers(reference: str, pretrained: bool) -> LoadedModel:
     saved_as = getattr(transformers, (config.architectures or [""])[0] or "-", None)
     kind: Any = saved_as or transformers.MODEL_MAPPING[type(config)]
     # Eager attention exports as plain MatMul and Softmax, which every runtime has.
-    options = {"attn_implementation": "eager", "dtype": torch.float32}
+    options = {"attn_implementation": "eager", "config": config}
     if pretrained:
-        model, report = kind.from_pretrained(
-            reference, config=config, output_loading_info=True, **options
-        )
-        if missing := sorted(report["missing_keys"]):  # transformers would fill them at random
-            raise InputError(f"{reference} lacks the weights {missing[0]}.", "Save it whole.")
+        model = load_whole(kind, reference, **options)
     else:
-        model = kind._from_config(config, **options)
+        model = kind._from_config(dtype=torch.float32, **options)
     classifies = "Classification" in kind.__name__ and pretrained
     labels = [config.id2label[at] for at in range(config.num_labels)] if classifies else []
 
@@ -209,7 +198,7 @@ def from_transformers(reference: str, pretrained: bool) -> LoadedModel:
         return LoadedModel(ByName(model, names), examples, None, tuple(labels), names)
     raise InputError(
         f"{reference} does not take one picture or one text, so its inputs cannot be guessed.",
-        "Write a function that returns the module and examples, and name it as file.py:function.",
+        f"To give your own examples, {_WRITE_ONE}.",
     )
 
 
@@ -220,9 +209,8 @@ def _fetching(reference: str) -> Iterator[None]:
     except (InputError, ModuleNotFoundError):
         raise
     except Exception as error:  # the hub, its HTTP client and each library have their own kinds
-        cause = first_sentence(error)
         raise InputError(
-            f"Cannot load the model {reference} ({cause}).",
+            f"Cannot load the model {reference} ({first_sentence(error)}).",
             "Check its name and the network. To try the architecture alone, pass "
             "--random-weights, or in a notebook add ' (random)' to its name.",
         ) from error

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from cookbook.backends.graph import Arrays
+from cookbook.backends.graph import Arrays, samples_digest
 from cookbook.bundle.bundle import LABELS, Bundle
 from cookbook.bundle.parts import Part
-from cookbook.core.errors import InputError, did_you_mean
-from cookbook.core.files import contents_digest, file_digest, to_path
+from cookbook.core.errors import InputError, check_choice, did_you_mean
+from cookbook.core.files import file_digest, to_path
 from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.core.user_code import is_function
@@ -39,6 +39,7 @@ METRICS = ("recall", "top-1", "agreement", "cosine")
 _FEWEST = 4
 _LABEL_KEYS = ("label", "labels", "target", "targets")
 
+Source = Path | Iterable[Any]
 UserMetric = str | Callable[..., float] | None
 
 
@@ -58,11 +59,7 @@ class Split:
 
 
 def split_data(
-    bundle: Bundle,
-    source: Path | Iterable[Any],
-    answers: Path | None,
-    metric: UserMetric,
-    most: int,
+    bundle: Bundle, source: Source, answers: Path | None, metric: UserMetric, most: int
 ) -> Split:
     """Split a folder or batches. `answers` is a CSV of captions or labels. `most` are held out."""
     part, known = bundle.part(), None
@@ -75,9 +72,7 @@ def split_data(
                 _class_numbers(label, bundle, known.photos[at])  # refuses before the photos load
         tuning, held = _divide(part, source, known.photos if known else [], most)
     elif answers:
-        raise InputError(
-            "A CSV of labels or captions needs a folder.", "Yield labels with the batches."
-        )
+        raise InputError("A CSV of answers needs a folder.", "Yield labels with the batches.")
     else:
         tuning, held = _cut(_read_batches(part, source, most), most, "The calibration data")
     first = next(iter(bundle.snapshot.graph_specs()))
@@ -101,7 +96,7 @@ def split_data(
 def _metric(
     bundle: Bundle, name: UserMetric, held: list[Example], asked: list[tuple[Any, int]]
 ) -> Metric:
-    """`asked` has each caption or label, with its sample's place among the held-out ones."""
+    """Choose the metric. `asked` has each caption or label, with its held-out sample's index."""
     if name is None and asked:
         name = "recall" if bundle.is_for_search else "top-1"
     if name == "recall":
@@ -119,11 +114,7 @@ def _metric(
 
 def _check_metric(name: UserMetric, *, for_search: bool) -> None:
     if isinstance(name, str) and name not in METRICS and not is_function(name):
-        raise InputError(
-            f"There is no metric '{name}'.",
-            f"{did_you_mean(name, METRICS)} Choose from {', '.join(METRICS)}, or name "
-            "file.py:function.",
-        )
+        check_choice("metric", name, (*METRICS, "file.py:function"))
     if name in (("top-1", "agreement") if for_search else ("recall",)):
         kind = "a classifier" if for_search else "photo search"
         raise InputError(f"The metric {name} is for {kind}.", "Leave --metric out.")
@@ -132,9 +123,7 @@ def _check_metric(name: UserMetric, *, for_search: bool) -> None:
 def _check_answers(name: UserMetric, *, has_answers: bool) -> None:
     if name in ("recall", "top-1") and not has_answers:
         flag = "--captions" if name == "recall" else "--labels"
-        raise InputError(
-            f"The metric {name} needs answers.", f"Give {flag}, or yield them with the batches."
-        )
+        raise InputError(f"The metric {name} needs answers.", f"Give {flag}, or labelled batches.")
 
 
 def _answers_in(folder: Path, answers: Path | None, bundle: Bundle) -> CaptionedPhotos | None:
@@ -166,7 +155,7 @@ def _read_batches(part: Part, batches: Iterable[Any], most: int) -> list[Example
                 f"Only the first {len(read)} samples are read, and they are sorted by class, so "
                 "some classes may be missing. Shuffle the loader, or raise samples."
             )
-    unique = {contents_digest(a.tobytes() for a in each.arrays.values()): each for each in read}
+    unique = {samples_digest([each.arrays]): each for each in read}
     return random.Random(0).sample(list(unique.values()), len(unique))
 
 
@@ -189,9 +178,7 @@ def _unbatched(part: Part, batch: Any) -> list[Example]:
         )
     if isinstance(photo := given[0], str | os.PathLike | Image.Image):
         if not part.preprocessing:
-            raise InputError(
-                "This model takes no photos.", "Yield arrays, or export it with mean and std."
-            )
+            raise InputError("This model takes no photos.", "Export it with mean and std.")
         arrays = part.pixel_inputs(photo_pixels(photo, part.preprocessing))
         return [Example(arrays, None if isinstance(photo, Image.Image) else to_path(photo), labels)]
     stacks = dict(zip(names, map(to_array, given), strict=True))
@@ -221,9 +208,8 @@ def _batch_answers(
     # An ImageFolder numbers its own folders, which need not be the model's order, or all of it.
     dataset = getattr(source, "dataset", source)
     classes = getattr(getattr(dataset, "dataset", dataset), "classes", ())  # also under a Subset
-    if len(classes) and all(
-        _plain(str(name)) in _by_name(tuple(bundle.labels)) for name in classes
-    ):
+    known = _by_name(tuple(bundle.labels))
+    if len(classes) and all(_plain(str(name)) in known for name in classes):
         by_number = dict(enumerate(classes))
         labels = [by_number.get(label, label) for label in labels]  # type: ignore[call-overload]
     return [(label, at) for at, label in enumerate(labels)]
@@ -255,11 +241,8 @@ def _divide(
         )
     files = _shuffled(files) if files else list(shuffled_photos(folder, 0))
     taken = set(map(file_digest, answered))
-    spare = _load(
-        part,
-        (f for f in files if file_digest(f) not in taken),
-        CALIBRATION_ROWS if answered else CALIBRATION_ROWS + most,
-    )
+    unanswered = (file for file in files if file_digest(file) not in taken)
+    spare = _load(part, unanswered, CALIBRATION_ROWS if answered else CALIBRATION_ROWS + most)
     if answered and len(spare) >= _FEWEST:
         return spare, _load(part, _shuffled(answered), most)
     pool = _load(part, _shuffled(answered), CALIBRATION_ROWS + most) if answered else spare
@@ -310,16 +293,13 @@ def _plain(name: str) -> str:
 
 
 def labelled_by_folders(folder: Path, classes: Sequence[str]) -> CaptionedPhotos | None:
-    """Labels from a folder for each class, if every photo lies in one."""
+    """Return labels from the folders' names, if every photo lies in a class's folder."""
     if not classes or any(folder.glob("*.npz")):
         return None
-    photos, names = (
-        [photo.resolve() for photo in shuffled_photos(folder, 0)],
-        _by_name(tuple(classes)),
-    )
+    photos = [photo.resolve() for photo in shuffled_photos(folder, 0)]
     labels = [photo.parent.name for photo in photos]
     if any(photo.parent == folder.resolve() for photo in photos):
         return None
-    if not all(_plain(label) in names for label in labels):
+    if not all(_plain(label) in _by_name(tuple(classes)) for label in labels):
         return None
     return CaptionedPhotos(photos, labels, list(range(len(photos))))

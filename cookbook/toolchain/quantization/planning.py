@@ -26,7 +26,7 @@ _DEFAULT_SCHEMES = {"image": DEFAULT_SCHEME, "text": DEFAULT_SCHEME.changed(targ
 
 
 def without_plans(snapshot: SearchSnapshot, calibration_size: int) -> SearchSnapshot:
-    """The snapshot in int8, with both plans left for a scan to resolve."""
+    """Return the snapshot in int8, with both plans left for a scan to resolve."""
     for side in SIDES:
         if not RUNTIMES[snapshot.settings(side).runtime].runs_onnx:
             snapshot = snapshot.with_settings(side, PLAIN_ONNX)
@@ -41,7 +41,7 @@ def without_plans(snapshot: SearchSnapshot, calibration_size: int) -> SearchSnap
 
 
 def has_scanned_plans(snapshot: SearchSnapshot) -> bool:
-    """Whether both towers have a resolved plan, and the scan behind it."""
+    """Return whether both towers have a resolved plan, and the scan behind it."""
     return all(
         snapshot.settings(side).precision == "int8"
         and snapshot.settings(side).resolved
@@ -69,9 +69,8 @@ def resolve_plans(towers: Towers) -> SearchSnapshot:
         if snapshot.settings(side).merges:  # its pooling head has fewer layers
             kept &= set(quantizer_for(towers.float_graph(side)).layers_under(scheme))
         digest = contents_digest(tensor.tobytes() for tensor in tensors)
-        snapshot = snapshot.with_plan(
-            side, scheme.changed(float_layers=kept, calibration_digest=digest)
-        )
+        plan = scheme.changed(float_layers=kept, calibration_digest=digest)
+        snapshot = snapshot.with_plan(side, plan)
         results[f"{side}_sensitivity"] = losses
     if not results:
         return snapshot
@@ -86,7 +85,6 @@ def meet_target_cosine(
     assert scheme.target_cosine
     samples: dict[str, list[Arrays]] = {"": [dict.fromkeys(graph.inputs, each) for each in tensors]}
     budget = Budget(100 * (1 - scheme.target_cosine), scan_samples=len(tensors))
-    found = meet_budget(
-        {"": QuantizationSession(graph)}, Split(samples, samples, COSINE), scheme, budget
-    )
+    data = Split(samples, samples, COSINE)
+    found = meet_budget({"": QuantizationSession(graph)}, data, scheme, budget)
     return set(found.float_layers if found.met else found.sensitivity), found.sensitivity

@@ -60,7 +60,13 @@ class QuantizationReport(Outcome, Report):
         return self.met
 
     def results(self) -> dict[str, Any]:
-        return {**Outcome.as_json(self), "max_drop": self.max_drop, "samples": self.samples}
+        """Return what the snapshot records of the search."""
+        derived = ("plans", "interval", "plot", "made")
+        return {key: value for key, value in vars(self).items() if key not in derived} | {
+            "score": round(self.float_score - self.drop, 4),
+            "drop_interval": self.interval and [self.interval.low, self.interval.high],
+            "tried": {str(count): drop for count, drop in sorted(self.tried.items())},
+        }
 
     def as_json(self) -> dict[str, Any]:
         return {"bundle": None, **self.results(), "plot": self.plot, **self.made}
@@ -177,9 +183,7 @@ def quantize(
     plot_file = _checked_plot(to_path(plot).resolve(), folder, max_drop) if plot else None
     source = load(bundle)
     if folder == source.folder.resolve():
-        raise InputError(
-            f"{folder} is the float bundle, which would be lost.", "Choose another --out."
-        )
+        raise InputError(f"The float bundle {folder} would be lost.", "Choose another --out.")
     graphs, answers = float_graphs(source), captions or labels
     given = to_path(calibration) if isinstance(calibration, str | os.PathLike) else calibration
     data = split_data(source, given, to_path(answers) if answers else None, metric, samples)
@@ -187,9 +191,7 @@ def quantize(
     pinned = [keep_float] if isinstance(keep_float, str) else keep_float
     outcome = meet_budget(graphs, data, options, Budget(max_drop, pinned, max_float))
     if not math.isfinite(outcome.drop):
-        raise CheckError(
-            "The quantized model gives NaN.", "Try other --activations, or --keep-float."
-        )
+        raise CheckError("The int8 model gives NaN.", "Try other --activations, or --keep-float.")
     first = next(iter(graphs))
     counts = {"calibration": len(data.calibration[first]), "held_out": len(data.held_out[first])}
     report = QuantizationReport(**vars(outcome), max_drop=max_drop, samples=counts)
@@ -218,13 +220,11 @@ def float_graphs(bundle: Bundle) -> dict[str, QuantizationSession]:
 
         towers = Towers(bundle.search_snapshot)
         graphs |= {n: towers.float_graph(n) for n, g in graphs.items() if g.settings.quantization}
-    for graph in graphs.values():
-        if graph.settings.precision != "float32":
-            raise InputError(
-                f"{bundle.folder} is {graph.settings.precision}, and quantizing starts from "
-                "float32.",
-                "Name the bundle that 'cookbook export' writes without --precision.",
-            )
+    for precision in {graph.settings.precision for graph in graphs.values()} - {"float32"}:
+        raise InputError(
+            f"{bundle.folder} is {precision}, and quantizing starts from float32.",
+            "Name the bundle that 'cookbook export' writes without --precision.",
+        )
     return {name: QuantizationSession(graph) for name, graph in graphs.items()}
 
 
@@ -289,8 +289,6 @@ def _checked_plot(plot: Path, out: Path, max_drop: float | None) -> Path:
 def _costs(source: Graph, quantized: Graph, samples: list[Arrays]) -> dict[str, float]:
     """Time and size the first graph, which in photo search is the one that indexing waits for."""
     pair = {"float_": source, "": quantized}
-    times = time_in_turns(
-        {key: graph.open(1).run for key, graph in pair.items()}, samples, rounds=3
-    )
+    times = time_in_turns({key: pair[key].open(1).run for key in pair}, samples, rounds=3)
     sizes = {f"{key}size_mb": round(graph.size_mb, 2) for key, graph in pair.items()}
     return {f"{key}ms": round(min(times[key]), 3) for key in pair} | sizes

@@ -37,14 +37,11 @@ class QuantOptions:
 
 
 def choose_scheme(
-    options: QuantOptions,
-    settings: RuntimeConfig,
-    layers: Mapping[str, QuantLayer],
-    calibration_size: int,
+    options: QuantOptions, settings: RuntimeConfig, layers: Mapping[str, QuantLayer], samples: int
 ) -> Quantization:
-    """Static for a network of convolutions. Fixed ranges ruin a transformer, so that is dynamic.
+    """Return a scheme without its ranges: static for a CNN, and dynamic for a transformer.
 
-    The scheme lacks only its ranges.
+    Fixed ranges cannot hold a transformer's activation outliers.
     """
     runtime = RUNTIMES[settings.runtime]
     convolutions = [name for name, layer in layers.items() if layer.is_convolution]
@@ -53,19 +50,13 @@ def choose_scheme(
     static = options.activations == "static" if options.activations else suits_static or implied
     activations = "static" if static else "per_token"
     if options.weight_bits not in (None, 8) and not runtime.runs_onnx:
-        raise InputError(
-            f"{settings.runtime} does not support the precision of --weight-bits "
-            f"{options.weight_bits}.",
-            "Use 8.",
-        )
+        asked = f"--weight-bits {options.weight_bits}"
+        raise InputError(f"{settings.runtime} does not support the precision of {asked}.", "Use 8.")
     if options.weight_bits == 4 and not (options.activations or implied):
         activations, static = "float", False
-    if options.per_tensor and (
-        activations == "float" or not (static or runtime.dynamic_per_tensor)
-    ):
-        raise InputError(
-            "This scheme never has one scale for a layer's weights.", "Leave --per-tensor out."
-        )
+    can_share = activations != "float" and (static or runtime.dynamic_per_tensor)
+    if options.per_tensor and not can_share:
+        raise InputError("This scheme never has one scale for a layer.", "Leave --per-tensor out.")
     # Where the choice was ours, a transformer's few convolutions are quicker left in float.
     by_habit = activations == "per_token" and not options.activations
     # 7 bits cannot overflow the fast kernel of x86 without VNNI.
@@ -78,23 +69,20 @@ def choose_scheme(
         "convolutions": runtime.runs_onnx or None,
         "calibration": options.method or ("minmax" if static else None),
         "target_cosine": None,
-        "calibration_size": calibration_size,
+        "calibration_size": samples,
         "float_layers": convolutions if by_habit else [],
     }
     try:
         scheme = Quantization.model_validate(fields)
         settings.with_plan(scheme)
     except ValidationError as error:
-        option = "".join(f"{part}: " for part in error.errors()[0]["loc"][:1])
-        raise InputError(
-            f"Unsupported quantization: {option}{first_problem(error)}.",
-            "Change that option, or export for another runtime.",
-        ) from error
+        cause = f"Unsupported quantization: {first_problem(error)}."
+        raise InputError(cause, "Change that option, or export for another runtime.") from error
     return scheme
 
 
 def calibrate(observe: Observer, samples: Sequence[Arrays], method: Calibration) -> Ranges:
-    """One pass finds the extremes. A second fills histograms, for the methods that clip."""
+    """Return each tensor's range. The methods that clip take a second pass, for histograms."""
     lows: dict[str, float] = defaultdict(float)
     highs: dict[str, float] = defaultdict(float)
     for sample in track(samples, "Calibrating", len(samples)):
@@ -129,13 +117,13 @@ def histogram(values: NDArray[Any], limit: float) -> NDArray[np.int64]:
 
 
 def percentile_share(counts: NDArray[Any]) -> float:
-    """The share of the whole range that holds all but the rarest values."""
+    """Return the share of the whole range that holds all but the rarest values."""
     total = np.cumsum(counts)
     return float(np.searchsorted(total, total[-1] * _PERCENTILE / 100) + 1) / BINS
 
 
 def kl_share(counts: NDArray[Any]) -> float:
-    """The share of the whole range whose 128 levels best keep the values' distribution."""
+    """Return the share of the whole range whose 128 levels best keep the values' distribution."""
     if not counts.any():
         return 1.0
     widths = range(BINS, _LEVELS - 1, -_KL_STRIDE)  # a tie goes to the wider

@@ -7,14 +7,12 @@ from fnmatch import fnmatchcase
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from cookbook.backends.agreement import cosine_loss
 from cookbook.backends.config import Quantization
-from cookbook.backends.graph import Arrays, Graph
+from cookbook.backends.graph import Arrays, Graph, samples_digest
 from cookbook.backends.quantizer import QuantLayer, quantizer_for
 from cookbook.core.errors import InputError, did_you_mean
-from cookbook.core.files import contents_digest
 from cookbook.core.processes import parallel_map, usable_cores
 from cookbook.core.progress import announce, track, warn
 from cookbook.core.statistics import Estimate
@@ -84,21 +82,6 @@ class Outcome:
     sensitivity: dict[str, float]
     tried: dict[int, float]  # the drop, by how many layers stayed float beyond the pinned
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "met": self.met,
-            "metric": self.metric,
-            "float_score": self.float_score,
-            "score": round(self.float_score - self.drop, 4),
-            "drop": self.drop,
-            "drop_interval": self.interval and [self.interval.low, self.interval.high],
-            "layers": self.layers,
-            "float_layers": self.float_layers,
-            "pinned": self.pinned,
-            "sensitivity": self.sensitivity,
-            "tried": {str(count): drop for count, drop in sorted(self.tried.items())},
-        }
-
 
 def calibrated_scheme(
     session: QuantizationSession, options: QuantOptions, samples: Sequence[Arrays]
@@ -107,9 +90,8 @@ def calibrated_scheme(
     scheme = choose_scheme(options, session.graph.settings, session.layers, len(samples))
     if not scheme.calibration:
         return scheme
-    digest = contents_digest(array.tobytes() for sample in samples for array in sample.values())
     ranges = calibrate(session.quantizer.observe, samples, scheme.calibration)
-    return scheme.changed(ranges=ranges, calibration_digest=digest)
+    return scheme.changed(ranges=ranges, calibration_digest=samples_digest(samples))
 
 
 def meet_budget(
@@ -124,12 +106,8 @@ def meet_budget(
     memory and time by its size. The held-out samples say how many of them stay float.
     """
     prefixes = {part: f"{part}." if len(graphs) > 1 else "" for part in graphs}
-    layers = {
-        part: session.quantizer.layers_under(options)
-        if isinstance(options, Quantization)
-        else session.layers
-        for part, session in graphs.items()
-    }
+    given = options if isinstance(options, Quantization) else None
+    layers = {p: s.quantizer.layers_under(given) if given else s.layers for p, s in graphs.items()}
     sizes = {prefixes[p] + name: layer.weights for p in graphs for name, layer in layers[p].items()}
     if not sizes:
         raise InputError("This graph has no convolution or linear layer, so nothing to quantize.")
@@ -142,19 +120,15 @@ def meet_budget(
     }
     fixed = {*pinned, *(prefixes[p] + n for p in graphs for n in schemes[p].float_layers or ())}
     if fixed == set(sizes):
-        raise InputError(
-            "Every layer is kept in float, so nothing is left.", "Narrow --keep-float."
-        )
+        raise InputError("Every layer is kept in float: nothing is left.", "Narrow --keep-float.")
 
     def own(part: str, names: Collection[str]) -> tuple[str, ...]:
         return tuple(name for name in layers[part] if prefixes[part] + name in names)
 
     @cache
     def run(part: str, kept: tuple[str, ...]) -> list[Arrays]:
-        plan = schemes[part].changed(float_layers=kept)
-        return graphs[part].run(
-            plan if len(kept) < len(layers[part]) else None, data.held_out[part]
-        )
+        plan = schemes[part].changed(float_layers=kept) if len(kept) < len(layers[part]) else None
+        return graphs[part].run(plan, data.held_out[part])
 
     def outputs(kept: Collection[str]) -> Outputs:
         return {part: run(part, own(part, kept)) for part in graphs}
@@ -234,9 +208,7 @@ def matching(layers: Iterable[str], patterns: Iterable[str]) -> list[str]:
         hits = {n for n in names if n == pattern or any(fnmatchcase(n, form) for form in forms)}
         if not hits:
             some = ", ".join(names if len(names) <= 6 else [*names[:3], "...", *names[-3:]])
-            raise InputError(
-                f"No layer matches '{pattern}'.",
-                f"{did_you_mean(pattern, names)} The layers are: {some}",
-            )
+            fix = f"{did_you_mean(pattern, names)} The layers are: {some}"
+            raise InputError(f"No layer matches '{pattern}'.", fix)
         found |= hits
     return [name for name in names if name in found]

@@ -102,11 +102,10 @@ def test_a_worker_that_fails_the_probes_and_a_scheduler_that_dies(
     running, cli, index, album, library, tiny_bundle, monkeypatch
 ):
     def set_kernels(wrong):
-        from cookbook.backends import graph as runner
-        from cookbook.bundle import encoders
+        from cookbook.backends.onnxruntime.runner import OnnxRunner
 
-        run = runner.run_single
-        encoders.run_single = (lambda *a: run(*a)[:, ::-1]) if wrong else run
+        run = OnnxRunner.right = getattr(OnnxRunner, "right", OnnxRunner.run)
+        OnnxRunner.run = (lambda *a: {"vector": run(*a)["vector"][:, ::-1]}) if wrong else run
 
     client, scheduler = running(workers=1)
     words = [

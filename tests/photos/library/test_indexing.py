@@ -55,13 +55,13 @@ def test_a_second_run_reads_no_file_and_needs_no_bundle(cli, index, photos, monk
 
 
 @pytest.mark.parametrize("threads", [1, 8])
-def test_copies_are_embedded_once(index, photos, found, monkeypatch, tiny_bundle, threads):
+def test_copies_are_embedded_once(index, photos, found, monkeypatch, threads):
     for copy in range(30):
         shutil.copy(photos / "0.jpg", photos / f"0-{copy}.jpg")
     runs, embed = [], ImageEncoder.embed_pixels
     monkeypatch.setattr(ImageEncoder, "embed_pixels", lambda *a: runs.append(1) or embed(*a))
     assert index(photos, "--threads", threads) == {"embedded": 4, "duplicates": 30}
-    assert len(runs) == 4 + len(np.load(tiny_bundle.folder / "probes.npz")["pixels"])
+    assert len(runs) == 4
     assert len(found()) == 4
 
 
@@ -227,7 +227,8 @@ def test_a_killed_run_keeps_what_it_committed(cli, index, photos, library, tiny_
     index(photos)
     write_photos(photos, 300, first=4)
     slowed = (
-        "import sys, time; from cookbook.cli import main; from cookbook.photos.library import reading;"
+        "import sys, time; from cookbook.cli import main;"
+        "from cookbook.photos.library import reading;"
         "decode = reading.decode_photo;"
         "reading.decode_photo = lambda *a: time.sleep(0.2) or decode(*a); main(sys.argv[1:])"
     )

@@ -25,7 +25,8 @@ from helpers import write_photo
 # the exit status and the time taken. The child notes each path once its commit has returned.
 FORKER = """
 import os, resource, select, signal, sys, time
-import cookbook.library.indexing, cookbook.recipes.bundles, filelock, onnxruntime, tqdm
+import filelock, onnxruntime, tqdm
+import cookbook.library, cookbook.photos.library.indexing, cookbook.resolve
 from cookbook.cli import main
 from cookbook.photos.library import recording
 

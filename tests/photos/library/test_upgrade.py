@@ -60,6 +60,7 @@ def interrupt(index, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_killed_at_any_step_it_answers_wholly_from_one_version(
     cli, index, search, photos, library, tiny_bundle, other_bundle, tmp_path
 ):

@@ -136,7 +136,7 @@ def test_days_are_remembered(cli, album, search):
 
 @pytest.mark.parametrize("flag", [("--birthday", "25-12"), ("--today", "yesterday")])
 def test_a_bad_date_flag_is_refused(flag):
-    assert "needs" in run([*COOKBOOK, "search", "a cat", *flag], expect=2).stderr
+    assert f"'{flag[1]}' is not a" in run([*COOKBOOK, "search", "a cat", *flag], expect=2).stderr
 
 
 def test_a_walk_through_arezzo(index, search, test_data):
@@ -148,7 +148,7 @@ def test_a_walk_through_arezzo(index, search, test_data):
         assert answer["hits"][0]["why"][:2] == ["taken October 2008", "near Arezzo"]
 
 
-@pytest.mark.siglip
+@pytest.mark.pretrained
 def test_the_real_model_knows_a_weak_match_and_its_language(
     cli, index, search, default_bundle, tmp_path
 ):

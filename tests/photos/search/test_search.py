@@ -86,7 +86,7 @@ def test_the_gallery_file_is_rebuilt_from_the_database(
     assert ((library / "gallery.bin").read_bytes() != b"cut short") == writable
 
 
-@pytest.mark.siglip
+@pytest.mark.pretrained
 def test_the_default_bundle_finds_the_right_photos(cli, default_bundle):
     assert cli.json("index", photo_folder("", demo_photos=12))["embedded"] == 12
     assert "Building" not in cli.err  # it is cached

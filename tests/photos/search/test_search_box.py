@@ -12,7 +12,7 @@ import pytest
 from helpers import write_photo
 
 CELL = """from pathlib import Path
-from cookbook.report.search_box import search_box
+from cookbook.lab.display import search_box
 from cookbook.photos.search.searcher import Searcher
 search_box(Searcher(Path("library")), "a cat", 2)"""
 
@@ -43,6 +43,7 @@ def lab(tmp_path):
             server.terminate()
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_typing_and_sliding_change_the_hits(index, tmp_path, lab, page):
     from playwright.sync_api import expect

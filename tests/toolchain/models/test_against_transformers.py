@@ -21,7 +21,7 @@ from cookbook.toolchain.demo import demo_captions
 from cookbook.toolchain.evaluation.recall import evaluate_bundle
 from cookbook.toolchain.models.checkpoint import describe_checkpoint, fetch_checkpoint
 
-pytestmark = pytest.mark.siglip
+pytestmark = pytest.mark.pretrained
 MULTILINGUAL = "photo-search-multilingual"
 
 
@@ -55,6 +55,7 @@ def test_pixels_equal_the_processors(reference, preprocessing):
         )
 
 
+@pytest.mark.release
 def test_pixels_equal_the_processors_on_the_captioned_photos(reference, preprocessing, test_data):
     for path in sorted((test_data / "photos-captioned" / "images").iterdir())[:100]:
         theirs = reference.processor(images=Image.open(path), return_tensors="np").pixel_values
@@ -99,6 +100,7 @@ def precise_bundle():
     return cached_bundle(find_snapshot("photo-search-precise"))
 
 
+@pytest.mark.release
 def test_float_and_int8_agree_with_transformers(precise_bundle, reference, tmp_path):
     demo = demo_captions(held_out=True)
     photos, captions = demo.photos[:8], demo.captions[:8]
@@ -111,6 +113,7 @@ def test_float_and_int8_agree_with_transformers(precise_bundle, reference, tmp_p
     assert sum(map(precise_bundle.size_mb, SIDES)) < sum(map(float_bundle.size_mb, SIDES)) / 3
 
 
+@pytest.mark.release
 def test_int8_holds_on_photos_that_it_was_not_tuned_on(precise_bundle, test_data):
     """A sample this small cannot resolve a point of recall, so the cosines carry the test."""
     data = read_captions(test_data / "photos-captioned" / "captions.csv")

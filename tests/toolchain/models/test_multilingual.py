@@ -15,7 +15,7 @@ from cookbook.toolchain.towers import Towers
 
 from helpers import run
 
-pytestmark = pytest.mark.siglip
+pytestmark = pytest.mark.pretrained
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,7 @@ def test_tokens_equal_the_tokenizers(bundle):
         assert ours.encode(text).ids.tolist() == reference.token_ids([text]).tolist(), text
 
 
+@pytest.mark.release
 def test_int8_holds_on_chinese_captions_that_it_was_not_tuned_on(bundle, test_data):
     data = read_captions(test_data / "photos-captioned" / "captions_zh.csv")
     sample = CaptionedPhotos(data.photos[:40], data.captions[:200], data.answers[:200])

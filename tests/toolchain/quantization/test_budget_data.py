@@ -123,7 +123,7 @@ def test_arrays_as_people_save_them(a, b, count, tmp_path):
         ({"a": np.ones(4), "b": np.ones(3, int)}, "shape"),
         ({"a": np.ones(2, np.uint8), "b": np.ones(3, int)}, "uint8"),
         ({"a": np.full(2, np.nan), "b": np.ones(3, int)}, "NaN"),
-        ({"a": np.ones((4, 2)), "b": np.ones(3, int)}, "different numbers"),
+        ({"a": np.ones((4, 2)), "b": np.ones(3, int)}, "differ in length"),
         ({"a": np.array([{}, {}]), "b": np.ones(3, int)}, "not a file of arrays"),
     ],
 )

@@ -80,7 +80,7 @@ SCHEMES = [
 ]
 
 
-@pytest.mark.parametrize(("runtime", "wishes"), SCHEMES, ids=str)
+@pytest.mark.parametrize(("runtime", "options"), SCHEMES, ids=str)
 def test_each_scheme_is_near_float_and_is_not_float(exported, runtime, options):
     session, fresh = QuantizationSession(exported("planted", runtime).part().graph), noise(8, 1)
     plan = calibrated_scheme(session, options, noise(64, 0)).changed(
@@ -100,7 +100,7 @@ def largest_sums_err_by(exported, runtime, options):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "wishes"),
+    ("runtime", "options"),
     [
         *((runtime, QuantOptions("static")) for runtime in RUNTIMES),
         *((runtime, QuantOptions("dynamic")) for runtime in ("onnx", "mnn", "tflite")),

@@ -145,9 +145,8 @@ def _holiday(match: re.Match[str], reading: Reading) -> Meaning:
 def _season(match: re.Match[str], reading: Reading) -> Meaning:
     name = _SEASONS[match["season"]]
     relative = {"上个": "last", "这个": "this"}.get(match["which"])
-    return Meaning(
-        yearly=periods.season(name), relative=relative, counts_by_next_year=name == "winter"
-    )
+    yearly = periods.season(name)
+    return Meaning(yearly=yearly, relative=relative, counts_by_next_year=name == "winter")
 
 
 def _unit(match: re.Match[str]) -> str:

@@ -78,9 +78,7 @@ def _find(reading: Reading) -> list[Mention]:
                 mentions.append(Mention(match.start(), match.end(), meaning))
                 free = f"{free[: match.start()]}{DATE * len(match[0])}{free[match.end() :]}"
             if len(mentions) > _MOST_MENTIONS:
-                raise InputError(
-                    f"A query may hold {_MOST_MENTIONS} dates.", "Use a range instead."
-                )
+                raise InputError(f"A query may hold {_MOST_MENTIONS} dates.", "Use a range.")
     return sorted(mentions, key=lambda mention: mention.start)
 
 
@@ -145,9 +143,8 @@ def _is_meant(mentions: list[Mention], at: int, reading: Reading) -> bool:
     if sentence.follows(mention.start, _CUE):
         # "on the march" and "after the fall" are not times, though "in the fall" is.
         if word in _ALSO_NOUNS and sentence.follows(mention.start, "the|on|at"):
-            return (
-                closed and word != "march" and sentence.follows(mention.start, "(?:in|during) the")
-            )
+            within = sentence.follows(mention.start, "(?:in|during) the")
+            return closed and word != "march" and within
         return closed or (word in english.MONTHS and not sentence.follows(mention.start, "the"))
     if sentence.stands_alone(mention.start, mention.end):
         return word not in ("march", "fall") or sentence.text[mention.start].isupper()
@@ -235,9 +232,8 @@ def _opened(word: str, days: Days, today: date) -> Days:
     if word in ("since", "after"):
         first = days.first if word == "since" else days.last + _DAY
         return Days(first, max(first, today))
-    return Days(
-        min(_EARLIEST, days.first - _DAY), days.first - _DAY if word == "before" else days.last
-    )
+    eve = days.first - _DAY
+    return Days(min(_EARLIEST, eve), eve if word == "before" else days.last)
 
 
 def _merged(found: list[Days]) -> list[Days]:

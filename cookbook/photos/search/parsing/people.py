@@ -43,10 +43,8 @@ def take_people(sentence: Sentence, names: Iterable[str], spared: list[range]) -
         if any(phrase.start in span for span in spared):
             continue
         if phrase.key in known and sentence.is_free(phrase.start, phrase.end):
-            meant = [
-                n for n, part in known[phrase.key].items() if _is_meant(sentence, phrase, part)
-            ]
-            if meant:
+            parts = known[phrase.key]
+            if meant := [name for name in parts if _is_meant(sentence, phrase, parts[name])]:
                 groups[phrase.start] = tuple(meant)
                 sentence.take(phrase.start, phrase.end, PERSON)
     return list(dict.fromkeys(groups[start] for start in sorted(groups)))

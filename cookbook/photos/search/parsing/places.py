@@ -44,10 +44,8 @@ def take_places(sentence: Sentence, find: PlaceFinder) -> list[KnownPlace]:
         for phrase in candidates:
             if not sentence.is_free(phrase.start, phrase.end):
                 continue
-            places = [
-                p for p, doubt in known[phrase.key].items() if _is_meant(sentence, phrase, doubt)
-            ]
-            if places:
+            doubts = known[phrase.key]
+            if places := [place for place in doubts if _is_meant(sentence, phrase, doubts[place])]:
                 named[phrase.start] = places
                 sentence.take(phrase.start, phrase.end, PLACE)
     return _narrowed(list(dict.fromkeys(tuple(named[start]) for start in sorted(named))))
