@@ -8,6 +8,7 @@ import itertools
 import json
 import operator
 import pickle
+import re
 import sys
 
 import numpy as np
@@ -23,8 +24,9 @@ from cookbook import CheckError, InputError
 from cookbook.cli import _VERBS
 from cookbook.inputs.preprocessing import METHODS
 from cookbook.lab.stamping import TODAY
+from tools import api_reference
 
-from helpers import NETWORKS, picture, run, write_photos
+from helpers import NETWORKS, ROOT, picture, run, write_photos
 from networks import TwoSensors, cumprod
 
 MEAN, STD, LABELS = (0.5, 0.5, 0.5), (0.25, 0.25, 0.25), ["cat", "dog"]
@@ -116,6 +118,39 @@ def test_from_a_module_to_a_device(module, tiny_bundle, tmp_path, monkeypatch, c
         [sys.executable, "-c", WITHOUT_TORCH, tiny_bundle.folder], env={"HOME": str(tmp_path)}
     )
     assert child.stdout.split() == ["cat", "dog", "Pictures"]
+
+
+@pytest.fixture
+def reader(module, tiny_bundle, tmp_path, monkeypatch):
+    """The files and variables that the manual's examples speak of."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pet(100).save("cat.jpg")
+    cookbook.Library("lib").index(
+        write_photos(tmp_path / "Pictures", 4)[0].parent, bundle=tiny_bundle
+    )
+    (tmp_path / "captions.csv").write_text("file,caption\nPictures/0.jpg,a cat\n")
+    return {"model": module, "example": EXAMPLE, "loader": DataLoader(pets(32), batch_size=10)}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_a_pages_python_runs(page, reader, capsys):
+    code = "\n".join(re.findall(r"```python\n(.+?)```", (ROOT / page).read_text(), re.S))
+    exec(code, reader | {"MEAN": MEAN, "STD": STD})
+    assert "cosine" in capsys.readouterr().out
+    assert cookbook.load("int8").predict("cat.jpg")[0].label == "cat"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("micro_wheel")
+def test_the_docstrings_examples_run(reader, tiny_bundle, other_bundle):
+    names = reader | {"cookbook": cookbook, "np": np, "MEAN": MEAN, "STD": STD}
+    for name, item in api_reference.callables():
+        (example,) = api_reference.documented(item).examples
+        code = example.description.replace("photo-search-fast", str(other_bundle.folder))
+        names[name] = item
+        exec(code.replace("photo-search", str(tiny_bundle.folder)), names)
+    assert (names["label"], names["best"], names["ids"][0]) == ("cat", "ncnn", 0)
 
 
 def test_the_callers_module_stays_as_it_was(module, tmp_path):

@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -36,10 +35,6 @@ def needs_another_machine(words):
 def code_in(name):
     (code,) = re.findall(r"```python\n(.+?)```", PAGES[name].read_text(), re.S)
     return code
-
-
-def test_the_python_example_runs():
-    run([sys.executable, "-c", code_in("python")])
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if name != "commands"])

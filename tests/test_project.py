@@ -1,5 +1,6 @@
 """The project's own files agree with each other."""
 
+import inspect
 import json
 import re
 import sys
@@ -10,6 +11,8 @@ import pytest
 
 from cookbook.cli import _VERBS
 from cookbook.lab.notebooks import find_notebooks
+from tools import api_reference
+from tools.api_reference import documented
 
 from helpers import COOKBOOK, ROOT, run
 
@@ -75,15 +78,32 @@ def test_the_manual_has_every_parameter():
     assert set(re.findall(r"`(\w+)`", " ".join(rows))) == declared - {"out"}
 
 
-def test_the_public_names_are_those_that_are_listed():
-    rows = re.findall(
-        r"^\| `(cookbook[\w.]*)` \| (.+) \|$", (ROOT / "docs/python.md").read_text(), re.M
-    )
-    listed = {module: re.findall(r"`(\w+)`", names) for module, names in rows}
+def test_the_api_reference_is_current_and_has_every_public_module():
+    assert api_reference.PAGE.read_text() == api_reference.reference()
     files = (file for file in (ROOT / "cookbook").rglob("*.py") if "__all__" in file.read_text())
-    modules = [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files]
-    modules = [module.removesuffix(".__init__") for module in modules]
-    assert {module: import_module(module).__all__ for module in modules} == listed
+    modules = (".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files)
+    assert {name.removesuffix(".__init__") for name in modules} == set(api_reference.MODULES)
+
+
+def test_the_released_names_stay_public():
+    released = {
+        "cookbook": {"__version__"},
+        "cookbook.cli": {"main"},
+        "cookbook.core.errors": {"CheckError", "InputError"},
+        "cookbook.micro": {"hard_swish"},
+        "cookbook.vectors": {"Gallery"},
+        "cookbook.vectors.distances": {"distance", "distances", "nearest"},
+    }
+    assert all(names <= set(import_module(name).__all__) for name, names in released.items())
+
+
+def test_docstrings_name_the_arguments_and_attributes_that_exist():
+    for name, item in api_reference.callables():
+        arguments = [p.arg_name for p in documented(item).params if p.args[0] == "param"]
+        assert arguments == [p for p in inspect.signature(item).parameters if p != "self"], name
+    for result in api_reference.result_classes():
+        fields = getattr(result, "__dataclass_fields__", {})
+        assert {p.arg_name for p in documented(result).params} <= {*dir(result), *fields}, result
 
 
 def test_the_architecture_has_each_folder_in_the_order_of_its_imports():

@@ -75,7 +75,7 @@ def _bench_folder(folder: Path, case: str, queries: Floats, rounds: int) -> list
 
 
 def _steady(folder: Path, case: str, queries: Floats, rounds: int) -> Row:
-    """The scan is allowed all cores, and the index uses one."""
+    """Time warm searches. The scan may use all cores, and the index uses one."""
     ours, exact = (open_in(folder, structure) for structure in _STRUCTURES)
     found = share_found(*([each.search(q, _TOP)[0] for q in queries] for each in (ours, exact)))
     searches = {"ours": lambda q: ours.search(q, _TOP), "exact": lambda q: exact.search(q, _TOP)}

@@ -28,18 +28,21 @@ def run(request: Request) -> list[Row]:
     """Time each call of `invoke` alone, with its input already set, on one thread."""
 
     check_layout()
-    codes = np.random.default_rng(0).integers(-128, 128, _ELEMENTS, np.int8)
-    contenders = {"ours": _micro(OPERATOR, codes), "TFLite Micro's builtin": _micro(BUILTIN, codes)}
+    values = np.random.default_rng(0).integers(-128, 128, _ELEMENTS, np.int8)
+    contenders = {
+        "ours": _micro(OPERATOR, values),
+        "TFLite Micro's builtin": _micro(BUILTIN, values),
+    }
     for name, resolver in (
         ("LiteRT's builtin", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"),
         ("LiteRT with its default delegate", "AUTO"),
     ):
         lite = open_in_litert(single_op_model(BUILTIN, _ELEMENTS, _SCALES), resolver)
-        feed, read = partial(lite.set_tensor, 0, codes), partial(lite.get_tensor, 1)
+        feed, read = partial(lite.set_tensor, 0, values), partial(lite.get_tensor, 1)
         contenders[name] = _timed(feed, lite.invoke, read)
 
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    errors, exact = {}, exact_hard_swish(codes, _SCALES).astype(int)
+    errors, exact = {}, exact_hard_swish(values, _SCALES).astype(int)
     for _ in range(2 if request.small else 9):
         for name, call in contenders.items():
             runs = [call() for _ in range(30)]
@@ -54,9 +57,9 @@ def run(request: Request) -> list[Row]:
     ]
 
 
-def _micro(operator: str, codes: Any) -> Callable[[], tuple[float, Any]]:
-    micro = single_op(operator, codes.size, _SCALES).interpreter
-    return _timed(partial(micro.set_input, codes, 0), micro.invoke, partial(micro.get_output, 0))
+def _micro(operator: str, values: Any) -> Callable[[], tuple[float, Any]]:
+    micro = single_op(operator, values.size, _SCALES).interpreter
+    return _timed(partial(micro.set_input, values, 0), micro.invoke, partial(micro.get_output, 0))
 
 
 def _timed(

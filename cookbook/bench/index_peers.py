@@ -20,7 +20,7 @@ from cookbook.toolchain.towers import Towers
 
 
 def plain_loop(reference: Reference, paths: list[Path], threads: int) -> None:
-    """One photo after another, with torch on all cores."""
+    """Embed one photo after another, with torch on all cores."""
     torch.set_num_threads(threads)
     for path in paths:
         reference.image_features([open_upright(path)])

@@ -43,7 +43,7 @@ def thread_sweep(most: int | None) -> list[int]:
 def bench_parts(
     parts: Sequence[tuple[str, Part]], threads: Sequence[int], *, small: bool
 ) -> list[Row]:
-    """Each trial has a process of its own, and the parts take turns, round after round."""
+    """Time each graph and thread count in a process of its own, in alternating rounds."""
     cases = [(at, count) for at in range(len(parts)) for count in threads]
     plan = cases * (1 if small else _ROUNDS)
     trials, seconds = defaultdict(list), _SECONDS / (5 if small else 1)
@@ -53,7 +53,7 @@ def bench_parts(
 
 
 def recommend(rows: Sequence[Row], max_mb: float | None, max_ms: float | None) -> list[Row]:
-    """For each model, the lowest p95 within the budget, or else what comes nearest to it."""
+    """Pick each model's lowest p95 within the budget, or else what comes nearest to it."""
 
     def excess(row: Row) -> float:
         shares = [row["peak_mb"] / (max_mb or np.inf), row["p95_ms"] / (max_ms or np.inf)]
@@ -119,7 +119,7 @@ def _in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[lis
 def gather(
     references: Sequence[PathLike], *, random_weights: bool
 ) -> tuple[list[tuple[str, Part]], list[dict[str, str]]]:
-    """The parts with their models' names, and the exports that failed, with their reasons."""
+    """Return the graphs to time with their models' names, and the exports that failed."""
     parts, failures = [], []
     names: dict[str, str] = {}  # one for each set of weights, however its bundles were made
     for reference in references or [_DEFAULT_MODEL]:

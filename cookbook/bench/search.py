@@ -96,7 +96,7 @@ def _numkong(vectors: Floats) -> Search:
 
 
 def _read_once(vectors: Floats) -> Search:
-    """The C library's memchr, after a byte that is not there: nearly a bare read."""
+    """Read the memory once, as a floor: memchr looks for a byte that is not there."""
     codes = _to_int8(vectors)  # in numpy's memory, so with the same page size as ours
     memchr = ctypes.CDLL(None).memchr
     memchr.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t)

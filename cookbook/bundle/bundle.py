@@ -138,7 +138,7 @@ class Bundle(Report):
             Each output's name with its array, which later calls leave unchanged.
 
         Example:
-            logits = bundle.run(np.zeros((1, 3, 224, 224), np.float32))["output"]
+            logits = bundle.run(example)["output"]
         """
         match arrays:
             case (Mapping() as by_name,):

@@ -56,7 +56,7 @@ def mean_with_interval(values: NDArray[np.float64], groups: Sequence[int]) -> Es
 def _by_group(
     values: NDArray[np.float64], groups: Sequence[int]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each group's total, and its number of items."""
+    """Return each group's total, and its number of items."""
     _, numbers = np.unique(groups, return_inverse=True)
     return np.bincount(numbers, values), np.bincount(numbers)
 
@@ -66,7 +66,7 @@ def _in_points(*shares: float) -> Estimate:
 
 
 def share_found(found: Sequence[Ids], exact: Sequence[Ids]) -> Estimate:
-    """A row of ids a query. The interval allows for the misses of a query going together."""
+    """Return recall, given a row of ids a query. The interval treats a query as one group."""
     hits = [np.isin(true, got) for got, true in zip(found, exact, strict=True)]
     queries = np.repeat(np.arange(len(hits)), [len(row) for row in hits])
     return proportion(np.concatenate(hits), queries.tolist())

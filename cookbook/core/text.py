@@ -78,7 +78,7 @@ def fold(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """`Saint-Étienne` as `saint etienne`. Libraries store these, so the spelling must stay."""
+    """Fold `Saint-Étienne` to `saint etienne`. Libraries store these, so it must not change."""
     return " ".join(UNIT.findall(fold(unicodedata.normalize("NFKC", name))))
 
 

@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 def time_in_turns(
     contenders: Mapping[str, Callable[[Item], object]], inputs: Sequence[Item], rounds: int
 ) -> dict[str, list[float]]:
-    """Each contender's median milliseconds an input, for each round.
+    """Return each contender's median milliseconds an input, for each round.
 
     They take turns, so a slow spell hits all of them. Each turn starts with an untimed call,
     which refills the caches that the others emptied.

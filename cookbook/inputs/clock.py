@@ -18,7 +18,7 @@ _FIRST_YEAR = 1826
 
 
 def time_in_tag(text: object) -> str | None:
-    """An EXIF or XMP date in ISO 8601 without a zone, or None if it is blank or impossible."""
+    """Parse an EXIF or XMP date to ISO 8601 without a zone. None if blank or impossible."""
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
     match = _TAG.match(text) if isinstance(text, str) else None
@@ -26,7 +26,7 @@ def time_in_tag(text: object) -> str | None:
 
 
 def time_in_name(name: str) -> str | None:
-    """As in `IMG_20240607_181500.jpg` or `Screenshot 2024-06-07 at 6.15.00 PM.png`."""
+    """Parse a name such as `IMG_20240607_181500` or `Screenshot 2024-06-07 at 6.15.00 PM`."""
     for match in _NAME.finditer(_HASH.sub("#", name)):
         day = (int(match["year"]), int(match["month"]), int(match["day"]))
         hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
@@ -38,7 +38,7 @@ def time_in_name(name: str) -> str | None:
 
 
 def time_of_change(mtime_ns: int) -> str | None:
-    """A file's mtime in this machine's zone, the only one that it can be given."""
+    """Format a file's mtime in this machine's zone, the only one that is known."""
     if mtime_ns <= 86_400 * 10**9:  # archives and sync tools write 0 for unknown
         return None
     try:

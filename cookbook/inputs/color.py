@@ -8,7 +8,7 @@ from PIL import Image, ImageCms
 
 
 def flatten(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
-    """An opaque 8-bit image in mode L, RGB or CMYK, which can all be resampled."""
+    """Return an opaque 8-bit image in mode L, RGB or CMYK, which can all be resampled."""
     if image.mode.startswith("I") or image.mode == "F":
         return _to_eight_bits(image)
     if image.has_transparency_data:
@@ -37,7 +37,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None where the profile is sRGB already, is broken, or does not fit the pixels."""
+    """Return the transform to sRGB. None if the profile is sRGB, broken or of another mode."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if ImageCms.getProfileDescription(source).lower().startswith("srgb"):

@@ -103,7 +103,7 @@ class ClipPieces:
         return [self._ids.get(piece, self._unknown_id) for w in words for piece in self._merged(w)]
 
     def knows(self, letter: str) -> bool:
-        """Whether it is one piece, and not spelled out in bytes."""
+        """Return whether a letter is one piece, and not spelled out in bytes."""
         return len(self.encode(letter)) == 1
 
     def _merged(self, word: str) -> list[str]:

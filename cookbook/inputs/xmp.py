@@ -66,7 +66,7 @@ def _people(root: ElementTree.Element) -> Iterator[str]:
 
 
 def _values(root: ElementTree.Element, name: str) -> Iterator[str]:
-    """A property may be an attribute, an element, or an element that holds a list."""
+    """Read a property, which may be an attribute, an element, or an element with a list."""
     for element in root.iter():
         if name in element.attrib:
             yield element.attrib[name].strip()

@@ -34,7 +34,7 @@ def show_photos(title: str, paths: Sequence[Path], notes: Sequence[str] | None =
 
 
 def search_box(searcher: Searcher, sentence: str, k: int) -> ipywidgets.Widget:
-    """It answers once when made, and never waits for input, so papermill passes it by."""
+    """Make a search widget. It answers once and never waits, so it is safe under papermill."""
     snapshot = searcher.bundle.search_snapshot
     box = ipywidgets.Text(
         sentence,

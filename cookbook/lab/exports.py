@@ -163,7 +163,7 @@ def _row(
 
 
 def try_on(target: Target, make: Callable[[], torch.nn.Module], shape: tuple[int, ...]) -> str:
-    """`WORKS`, if it converts, runs and agrees with torch. Otherwise, what went wrong."""
+    """Return `WORKS` if the model converts, runs and agrees with torch, or else the failure."""
     torch.manual_seed(0)
     module = Flattened(make()).eval()
     inputs = np.random.default_rng(0).standard_normal((2, *shape), np.float32)

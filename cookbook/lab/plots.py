@@ -33,7 +33,7 @@ def plot_sensitivity(
 
 
 def plot_recalls(recalls: Mapping[str, Mapping[str, Estimate]]) -> None:
-    """A group of bars for each kind of question, and in it a bar for each method."""
+    """Draw a group of bars for each kind of query, with a bar for each method."""
     axes = _axes("", "", "Recall@1, % with 95% interval")
     width = 0.8 / len(recalls)
     for at, (method, row) in enumerate(recalls.items()):
@@ -56,7 +56,7 @@ def plot_losses(losses: Mapping[str, Estimate]) -> None:
 
 
 def plot_bars(title: str, unit: str, groups: Mapping[str, Mapping[str, float]]) -> None:
-    """A row of bars for each group, with a bar for each name in it."""
+    """Draw a row of bars for each group, with a bar for each name in it."""
     series = list(dict.fromkeys(name for group in groups.values() for name in group))
     axes, height = _axes(title, unit, ""), 0.8 / len(series)
     for at, name in enumerate(series):
@@ -72,7 +72,7 @@ def plot_bars(title: str, unit: str, groups: Mapping[str, Mapping[str, float]]) 
 
 
 def plot_schemes(title: str, rows: Mapping[str, Mapping[str, float]], cosine: str) -> None:
-    """Each scheme's loss against its time. A circle's area is the file's size."""
+    """Plot each scheme's loss against its time. A circle's area is the file's size."""
     lossy = {name: row for name, row in rows.items() if name != "float32"}
     axes = _axes(title, "ms on one thread", "1 - cosine to float32")
     axes.figure.set_figheight(4.4)  # type: ignore[union-attr]
@@ -125,7 +125,7 @@ class Trial(NamedTuple):
 
 
 def plot_tradeoffs(methods: Mapping[str, Sequence[Trial]], chosen: Mapping[str, Trial]) -> None:
-    """Every setting against time. Against memory and build time, each method's chosen one."""
+    """Plot every setting against time, and each chosen one against memory and build time."""
     figure = plt.figure(figsize=(9, 7), layout="constrained")
     panels = figure.subplot_mosaic([["ms", "ms"], ["mb", "build_s"]], height_ratios=(3, 2))
     for at, (name, trials) in enumerate(methods.items()):

@@ -50,7 +50,7 @@ class Questions:
     freshness: Matrix
 
     def ranks(self, scores: NDArray[Any]) -> Ranks:
-        """Where each right photo comes, from 1. A tie counts against it."""
+        """Return the rank of each right photo, from 1. A tie counts against it."""
         right = scores[np.arange(len(scores)), self.answers]
         ranks: Ranks = (scores >= right[:, None]).sum(axis=1)
         return ranks
@@ -136,7 +136,7 @@ class Trial:
         return np.stack([stored[str(photo)] for photo in self.photos])
 
     def _embed(self, texts: Sequence[str]) -> Floats:
-        """Each run of tokens goes through the tower once."""
+        """Embed texts, running each distinct token sequence through the tower once."""
         keys = [self._encoder.tokenizer.encode(text).ids.tobytes() for text in texts]
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in self._vectors}
         label = "Captions" if len(new) > _DEPTH else None

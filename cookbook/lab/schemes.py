@@ -69,7 +69,7 @@ class SchemeTable:
             self.add_graphs(name, graphs)
 
     def add_graphs(self, name: str, graphs: Mapping[str, Graph], data: Split | None = None) -> None:
-        """A graph that is left out stays float. `data` is the same samples, at another size."""
+        """Add a row, with the other graphs in float. `data` is the same samples, resized."""
         samples = (data or self._data).held_out
         found = {
             part: list(parallel_map(graph.open(1, usable_cores()).run, samples[part]))
@@ -87,7 +87,7 @@ class SchemeTable:
         self.rows[name] = row | {key: float(f"{value:.3g}") for key, value in costs.items()}
 
     def scheme(self, part: str, options: QuantOptions) -> Quantization:
-        """Each method calibrates once."""
+        """Return the plan for these options. Each calibration method runs once."""
         session, samples = self._graphs[part], self._data.calibration[part]
         scheme = choose_scheme(options, session.graph.settings, session.layers, len(samples))
         key = (part, scheme.calibration)
@@ -97,7 +97,7 @@ class SchemeTable:
         return scheme.changed(ranges=known.ranges, calibration_digest=known.calibration_digest)
 
     def steady(self) -> dict[str, Row]:
-        """The rows without what depends on the machine."""
+        """Return the rows without what depends on the machine."""
         return {
             name: {key: value for key, value in row.items() if key not in ("ms", "peak MB")}
             for name, row in self.rows.items()
@@ -105,7 +105,7 @@ class SchemeTable:
 
 
 def search_split(towers: Towers, size: int, photos: str, captions: str) -> tuple[Sample, Split]:
-    """A user's photos have no captions, so they are judged by cosine alone."""
+    """Split photo search's data. A user's photos have no captions, so cosine judges them."""
     if captions:
         data = read_captions(Path(captions).expanduser())
         rows = [row for row in zip(data.captions, data.answers, strict=True) if row[1] < size]
@@ -126,7 +126,7 @@ def search_split(towers: Towers, size: int, photos: str, captions: str) -> tuple
 
 
 def classifier_split(bundle: Bundle, size: int, photos: str, *, labelled: bool) -> Split:
-    """The demo's labels are ImageNet's classes, so they suit only a model that knows those."""
+    """Split a classifier's data. The demo's labels suit only an ImageNet model."""
     if photos:
         return split_data(bundle, Path(photos).expanduser(), None, None, size)
     if not bundle.snapshot.preprocessing:

@@ -74,7 +74,7 @@ def local_broker(settings: Sequence[str] = ("allow_anonymous true",)) -> Iterato
 
 @contextmanager
 def slow_link(port: int, round_trip_ms: float) -> Iterator[str]:
-    """The address of a relay for one connection. It holds all bytes for half that, each way."""
+    """Yield the address of a relay that delays one connection by this round trip."""
     with socket.create_server((HOST, 0)) as listener:
         listener.settimeout(_START_SECONDS)
         link = listener, port, round_trip_ms / 2e3
@@ -117,7 +117,7 @@ def _forward(source: socket.socket, target: socket.socket, delay: float) -> None
 def latency(
     model: VideoModel, broker: Mosquitto, window: Pixels, round_trip_ms: float, runs: int
 ) -> dict[str, float]:
-    """By the clock, from a window's last frame to its answer on the device."""
+    """Measure wall time from a window's last frame to its answer on the device."""
     times = []
     with (
         slow_link(broker.port, round_trip_ms) as address,
@@ -141,7 +141,7 @@ def latency(
 def through_a_restart(
     model: VideoModel, broker: Mosquitto, vectors: Sequence[Floats], timeout: float
 ) -> tuple[int, list[Verdict]]:
-    """The frames sent, and the verdicts. The broker is killed, and the stream outlasts that."""
+    """Kill and restart the broker mid-stream. Return the frames sent, and the verdicts."""
     frames, verdicts = model.video.frames, list[Verdict]()
     killed, back, deadline = 3 * frames, 6 * frames, time.monotonic() + _RESTART_SECONDS
     device = Device(model, Broker(broker.address), "restarted", stride=1, timeout=timeout)

@@ -70,7 +70,7 @@ def make_up_stamps(
 
 
 def stamped_copies(stamps: Mapping[Path, Stamp]) -> list[Path]:
-    """In one cached folder, and in the order of `stamps`."""
+    """Return the stamped photos, in one cached folder and in the order of `stamps`."""
     names = [f"{at:04}-{photo.stem[:40]}.jpg" for at, photo in enumerate(stamps)]
 
     def write(folder: Path) -> None:
@@ -83,7 +83,7 @@ def stamped_copies(stamps: Mapping[Path, Stamp]) -> list[Path]:
 
 
 def write_stamped(photo: Path, copy: Path, stamp: Stamp) -> None:
-    """A JPEG keeps its compressed pixels, so the copy's vector is the photo's."""
+    """Copy a photo with new tags. A JPEG is not re-encoded, so its vector stays the same."""
     try:
         with Image.open(photo) as image:
             exif = _exif(stamp, image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -125,7 +125,7 @@ def _xmp(people: Sequence[str]) -> str:
 
 
 def _without_tags(jpeg: bytes) -> bytes:
-    """What follows the start mark, less the segments that hold EXIF and XMP."""
+    """Return what follows a JPEG's start marker, without its EXIF and XMP segments."""
     kept, at = [], 2
     while jpeg[at] == 0xFF and jpeg[at + 1] not in (_START_OF_SCAN, 0xFF):
         end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])

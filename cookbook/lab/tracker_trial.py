@@ -13,7 +13,7 @@ from cookbook.core.errors import needs_extra
 from cookbook.core.processes import quietly
 from cookbook.lab.sequences import Sequence
 from cookbook.tracking.association import iou
-from cookbook.tracking.footage import looks_of
+from cookbook.tracking.footage import embed_crops
 from cookbook.tracking.mot import Boxes
 from cookbook.tracking.tracker import Settings, track_boxes, usual_birth_score
 from cookbook.vectors.distances import Doubles
@@ -29,20 +29,22 @@ Scores = dict[str, dict[str, float]]
 
 
 def ours(
-    looks: dict[str, Doubles] | None = None, *, online: bool = False, **changes: Any
+    embeddings: dict[str, Doubles] | None = None, *, online: bool = False, **changes: Any
 ) -> Method:
-    """With the settings that `cookbook track` takes by itself, but for `changes`."""
+    """Track with the defaults of `cookbook track`, overridden by `changes`."""
 
     def run(sequence: Sequence) -> Boxes:
         usual = Settings(sequence.fps, usual_birth_score(sequence.detections.scores))
-        seen = looks[sequence.name] if looks else None
+        seen = embeddings[sequence.name] if embeddings else None
         return track_boxes(sequence.detections, replace(usual, **changes), seen, online=online)
 
     return run
 
 
-def looks_in(sequences: Iterable[Sequence], extractor: FeatureExtractor) -> dict[str, Doubles]:
-    return {s.name: looks_of(s.detections, s.frames(), extractor, None) for s in sequences}
+def embed_sequences(
+    sequences: Iterable[Sequence], extractor: FeatureExtractor
+) -> dict[str, Doubles]:
+    return {s.name: embed_crops(s.detections, s.frames(), extractor, None) for s in sequences}
 
 
 def _published(kind: Any, sequence: Sequence, **options: Any) -> Boxes:

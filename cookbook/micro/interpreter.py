@@ -35,7 +35,7 @@ class Micro:
         self._details = [self.interpreter.get_input_details(at) for at in range(len(self.inputs))]
 
     def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """The inputs are set each time: a run reuses their memory."""
+        """Run the model. The inputs are set each time, because a run reuses their memory."""
         for at, (array, detail) in enumerate(zip(arrays, self._details, strict=True)):
             wanted = (np.dtype(detail["dtype"]), tuple(detail["shape"].tolist()))
             if (array.dtype, array.shape) != wanted:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cookbook.core.errors import CheckError
 from cookbook.micro.firmware_files import SOURCES
-from cookbook.micro.single_op import Codes, Scales
+from cookbook.micro.single_op import Int8Array, Scales
 
 _PIPE = Path(__file__).with_name("host") / "kernel_pipe.c"
 _FENCE = 0x55
@@ -22,7 +22,7 @@ APT_PACKAGES = "qemu-user qemu-system-arm gcc-aarch64-linux-gnu gcc-arm-none-eab
 
 
 class Job(NamedTuple):
-    codes: Codes
+    values: Int8Array
     scales: Scales
     in_place: bool = False
 
@@ -37,11 +37,11 @@ class Core:
     def missing_tools(self) -> list[str]:
         return [tool for tool in (*self.compiler[:1], *self.emulator[:1]) if not shutil.which(tool)]
 
-    def run(self, kernel: str, jobs: Sequence[Job]) -> list[Codes]:
+    def run(self, kernel: str, jobs: Sequence[Job]) -> list[Int8Array]:
         return self._run(kernel, jobs, [])[0]
 
     def instructions_an_element(self, kernel: str, job: Job) -> float:
-        """From QEMU's log of each instruction that it ran. These are not cycles."""
+        """Count instructions an element in QEMU's log. These are not cycles."""
         if b"one-insn-per-tb" not in _call([self.emulator[0], "-h"], "."):
             singly = ["-singlestep"]  # its name before QEMU 8.1
         elif "system" in self.emulator[0]:
@@ -50,11 +50,11 @@ class Core:
             singly = ["-one-insn-per-tb"]
         log = self._run(kernel, [job], [*singly, "-d", "exec,nochain"])[1]
         ran = re.findall(rb"^Trace .* hardswish_(?:%s|plain)$" % kernel.encode(), log, re.M)
-        return round(len(ran) / job.codes.size, 3)
+        return round(len(ran) / job.values.size, 3)
 
     def _run(
         self, kernel: str, jobs: Sequence[Job], options: list[str]
-    ) -> tuple[list[Codes], bytes]:
+    ) -> tuple[list[Int8Array], bytes]:
         with tempfile.TemporaryDirectory() as folder:
             sources = [str(source) for source in (_PIPE, *sorted(SOURCES.glob("*.c")))]
             flags = ["-O2", "-ffp-contract=off", f"-DKERNEL=hardswish_{kernel}", f"-I{SOURCES}"]
@@ -62,7 +62,7 @@ class Core:
             Path(folder, "jobs").write_bytes(b"".join(map(_encoded, jobs)))
             log = _call([*self.emulator[:1], *options, *self.emulator[1:], "./kernel"], folder)
             answers = Path(folder, "answers").read_bytes()
-        ends = np.cumsum([job.codes.size + 2 for job in jobs])[:-1]
+        ends = np.cumsum([job.values.size + 2 for job in jobs])[:-1]
         fenced = np.split(np.frombuffer(answers, np.int8), ends)
         if any(answer[0] != _FENCE or answer[-1] != _FENCE for answer in fenced):
             raise CheckError(f"The {kernel} kernel wrote outside its output.")
@@ -92,12 +92,12 @@ ARM_CORES = {
 
 def _encoded(job: Job) -> bytes:
     scales = job.scales
-    header = (*scales[::2], *scales[1::2], job.codes.size, job.in_place)
-    return struct.pack("<2f4i", *header) + job.codes.tobytes()
+    header = (*scales[::2], *scales[1::2], job.values.size, job.in_place)
+    return struct.pack("<2f4i", *header) + job.values.tobytes()
 
 
 def _call(command: list[str], folder: str) -> bytes:
-    """What it printed."""
+    """Run a command, and return what it printed."""
     child = subprocess.run(command, cwd=folder, input=b"", capture_output=True, check=False)
     if child.returncode:
         raise CheckError(f"{command[0]} failed: {child.stderr[-1000:].decode(errors='replace')}")

@@ -12,7 +12,7 @@ _ALIGNMENT = 16
 
 
 def unpack(data: bytes) -> Any:
-    """With all weights inside. TFLite Micro reads any that lie past the flatbuffer as zeros."""
+    """Parse a model, inlining weights past the flatbuffer, which TFLite Micro reads as zeros."""
     tables = schema()
     if data[4:8] != IDENTIFIER:
         raise InputError("This is not a .tflite model.", "Name one, or copy it again.")
@@ -53,7 +53,7 @@ def pack(model: Any) -> bytes:
 
 
 def operator_code(name: str) -> Any:
-    """For a builtin's name, or else a custom operator's."""
+    """Return the code for a builtin's name, or else for a custom operator's."""
     tables = schema()
     code = tables.OperatorCodeT()
     code.builtinCode = getattr(tables.BuiltinOperator, name, tables.BuiltinOperator.CUSTOM)
@@ -89,7 +89,7 @@ def in_signature_order(data: bytes) -> bytes:
 
 
 def swap_hard_swish(data: bytes) -> bytes:
-    """The model with our operator wherever the builtin works on int8."""
+    """Put our operator wherever the builtin works on int8."""
     model = unpack(data)
     codes = model.operatorCodes or []
     for graph in model.subgraphs:
@@ -104,7 +104,7 @@ def swap_hard_swish(data: bytes) -> bytes:
 
 
 def with_builtin(data: bytes) -> bytes:
-    """The other way round, for a runtime that lacks our operator."""
+    """Put the builtin back, for a runtime that lacks our operator."""
     model = unpack(data)
     codes, builtin = model.operatorCodes, operator_code(BUILTIN)
     model.operatorCodes = [builtin if operator_name(code) == OPERATOR else code for code in codes]

@@ -14,8 +14,8 @@ from cookbook.micro.interpreter import Micro
 from cookbook.micro.model_file import operator_code, pack
 from cookbook.micro.wheel import OPERATOR, schema
 
-Codes = NDArray[np.int8]
-ALL_CODES = np.arange(-128, 128).astype(np.int8)
+Int8Array = NDArray[np.int8]
+ALL_INT8 = np.arange(-128, 128).astype(np.int8)
 MOST_ELEMENTS = 2**28
 _ARENA_BEYOND_TENSORS = 16_384
 
@@ -29,7 +29,7 @@ class Scales(NamedTuple):
     out_zero: int
 
 
-def exact_hard_swish(codes: Codes, scales: Scales) -> Codes:
+def exact_hard_swish(values: Int8Array, scales: Scales) -> Int8Array:
     """Rounded to the nearest step, and a half away from zero, as TFLite rounds."""
     step, out_step = (Fraction(float(np.float32(scale))) for scale in scales[::2])
     answers = []
@@ -38,11 +38,11 @@ def exact_hard_swish(codes: Codes, scales: Scales) -> Codes:
         steps = x * min(max(x + 3, Fraction(0)), Fraction(6)) / 6 / out_step
         nearest = math.floor(abs(steps) + Fraction(1, 2)) * (1 if steps > 0 else -1)
         answers.append(min(max(nearest + scales.out_zero, -128), 127))
-    return np.asarray(np.array(answers, np.int8)[codes.astype(int) + 128])
+    return np.asarray(np.array(answers, np.int8)[values.astype(int) + 128])
 
 
 def random_scales(count: int, seed: int) -> list[Scales]:
-    """Of the sizes that networks have. Every fifth has round scales, which give exact halves."""
+    """Draw realistic scales and zero points. Every fifth set is round, to hit exact halves."""
     random, sets = np.random.default_rng(seed), []
     for at in range(count):
         step = 10 ** random.uniform(-2.3, -0.3) if at % 5 else 2.0 ** random.integers(-7, 0)
@@ -54,12 +54,29 @@ def random_scales(count: int, seed: int) -> list[Scales]:
 
 def hard_swish(
     x: ArrayLike, in_scale: float, in_zero: int, out_scale: float, out_zero: int
-) -> Codes:
-    """HardSwish of an int8 array of any shape, by our operator inside TFLite Micro."""
-    codes = np.asarray(x)
-    if codes.dtype != np.int8:
-        raise InputError(f"x must be int8, not {codes.dtype}.", "Quantize it first.")
-    if codes.size > MOST_ELEMENTS:
+) -> Int8Array:
+    """Run our HardSwish operator inside TFLite Micro. This needs the `micro` extra.
+
+    Args:
+        x: An int8 array of any shape, with up to 2^28 elements.
+        in_scale: The input's scale. It is taken as float32, as a model holds it.
+        in_zero: The input's zero point.
+        out_scale: The output's scale.
+        out_zero: The output's zero point.
+
+    Returns:
+        An int8 array of the same shape.
+
+    Raises:
+        InputError: The type, a scale or a zero point is not one that int8 can have.
+
+    Example:
+        hard_swish(np.arange(-128, 128, dtype=np.int8), 0.05, 0, 0.025, -110)
+    """
+    values = np.asarray(x)
+    if values.dtype != np.int8:
+        raise InputError(f"x must be int8, not {values.dtype}.", "Quantize it first.")
+    if values.size > MOST_ELEMENTS:
         raise InputError(f"x may have {MOST_ELEMENTS:,} elements.", "Pass it in parts.")
     scales = Scales(
         _scale("in_scale", in_scale),
@@ -68,9 +85,9 @@ def hard_swish(
         _zero("out_zero", out_zero),
     )
     check_layout()
-    if not codes.size:
-        return codes.copy()
-    return single_op(OPERATOR, codes.size, scales).run([codes.ravel()])[0].reshape(codes.shape)
+    if not values.size:
+        return values.copy()
+    return single_op(OPERATOR, values.size, scales).run([values.ravel()])[0].reshape(values.shape)
 
 
 def single_op(operator: str, count: int, scales: Scales) -> Micro:
@@ -96,10 +113,10 @@ def single_op_model(operator: str, count: int, scales: Scales) -> bytes:
 
 @cache
 def check_layout() -> None:
-    """With a field of the wheel's structures misplaced, these answers could not be right."""
+    """Check known answers, which fail if we misplace a field of the wheel's structures."""
     scales = Scales(0.043, -7, 0.029, -101)
-    (found,) = single_op(OPERATOR, len(ALL_CODES), scales).run([ALL_CODES])
-    if not np.array_equal(found, exact_hard_swish(ALL_CODES, scales)):
+    (found,) = single_op(OPERATOR, len(ALL_INT8), scales).run([ALL_INT8])
+    if not np.array_equal(found, exact_hard_swish(ALL_INT8, scales)):
         raise CheckError("This tflite-micro is not laid out as wheel_api.h says.", "Reinstall it.")
 
 

@@ -16,7 +16,7 @@ REGISTERER = "RegisterTableHardSwish"
 
 @cache
 def runtime() -> Any:
-    """The wheel's `runtime` module, once our library is linked against it."""
+    """Return the wheel's `runtime` module, once our library is linked against it."""
     _check_version()
     module = import_module("tflite_micro").runtime
     built = next(Path(__file__).parent.glob("_operator*.so"), None)

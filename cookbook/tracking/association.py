@@ -25,7 +25,7 @@ _ROUNDING = 1e-6
 
 
 def iou(a: Doubles, b: Doubles) -> Doubles:
-    """Of boxes as left, top, width and height: `(..., m, 4)` and `(n, 4)` give `(..., m, n)`."""
+    """Return the IoU of `(..., m, 4)` and `(n, 4)` boxes, as left, top, width and height."""
     a = a[..., None, :]
     ends = np.minimum(a[..., :2] + a[..., 2:], b[:, :2] + b[:, 2:])
     shared = (ends - np.maximum(a[..., :2], b[:, :2])).clip(0).prod(axis=-1)
@@ -38,13 +38,13 @@ def centres(boxes: Doubles) -> Doubles:
 
 
 def hungarian(costs: Doubles) -> Pairs:
-    """The least total. Gating comes first, so that no good pair is broken up for a gated one."""
+    """Match for the least total cost. Gating comes first, so it breaks up no good pair."""
     rows, columns = linear_sum_assignment(np.minimum(costs, UNPAIRED))
     return [(int(r), int(c)) for r, c in zip(rows, columns, strict=True) if costs[r, c] < UNPAIRED]
 
 
 def greedy(costs: Doubles) -> Pairs:
-    """The cheapest pair that is left, again and again."""
+    """Match by repeatedly taking the cheapest pair that is left."""
     allowed = np.argwhere(costs < UNPAIRED)
     pairs: dict[int, int] = {}
     for row, column in allowed[np.argsort(costs[costs < UNPAIRED], kind="stable")].tolist():
@@ -91,7 +91,7 @@ class BoxFilter:
 
 
 def camera_shift(predicted: Doubles, found: Doubles) -> Doubles:
-    """The one offset that lays most predictions on detections, or none if that gains little.
+    """Find the offset that lays most predictions on detections, or none if it gains little.
 
     Each pair of similar height proposes its own offset, so it needs no pixels.
     """
@@ -123,7 +123,7 @@ def _centred(box: Doubles) -> Doubles:
 
 
 class ImpostorStats:
-    """How unlike two looks are, on a scale that the video itself sets.
+    """How unlike two embeddings are, on a scale that the video itself sets.
 
     Two boxes in one frame are two objects. So each video brings its own impostor pairs, and no
     threshold has to be carried from one model or scene to another.
@@ -138,16 +138,18 @@ class ImpostorStats:
     def known(self) -> bool:
         return len(self._apart) >= _NEEDED
 
-    def update(self, boxes: Doubles, looks: Doubles) -> None:
-        self._sum, self._count = self._sum + looks.sum(axis=0), self._count + len(looks)
-        self._apart.extend(self.distances(looks, looks)[np.triu(iou(boxes, boxes) == 0)].tolist())
+    def update(self, boxes: Doubles, embeddings: Doubles) -> None:
+        self._sum, self._count = self._sum + embeddings.sum(axis=0), self._count + len(embeddings)
+        self._apart.extend(
+            self.distances(embeddings, embeddings)[np.triu(iou(boxes, boxes) == 0)].tolist()
+        )
 
     def distances(self, a: Doubles, b: Doubles) -> Doubles:
-        """Cosine distances about the mean look, since what all objects share tells none apart."""
+        """Return cosine distances about the mean: what all objects share tells none apart."""
         mean = self._sum / self._count
         return distances(a - mean, b - mean)
 
     def marks(self) -> tuple[float, float]:
-        """The distance below which two looks are alike, and the usual one between impostors."""
+        """Return the distance below which two crops are alike, and the usual impostor distance."""
         alike, usual = np.quantile(self._apart, [_ALIKE_FAR, 0.5]) + _ROUNDING
         return alike, usual

@@ -1,4 +1,4 @@
-"""Boxes and the frames that they lie in: what each looks like, and tracks drawn on them."""
+"""Boxes and the frames that they lie in: their embeddings, and tracks drawn on them."""
 
 import colorsys
 from collections.abc import Iterable, Iterator
@@ -22,10 +22,10 @@ def first_frame(detections: Boxes) -> int:
     return int(detections.frames.min(initial=1))
 
 
-def looks_of(
+def embed_crops(
     detections: Boxes, frames: Iterable[Pixels], extractor: FeatureExtractor, progress: str | None
 ) -> Doubles:
-    """A unit vector for each detection."""
+    """Embed each detection's crop as a unit vector."""
     crops = track(_crops(detections, frames), progress, len(detections))
     vectors = np.stack([extractor.of_image(crop) for crop in crops])
     return unit_rows(vectors, "boxes' features").astype(np.float64)

@@ -9,7 +9,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.resolve import load
-from cookbook.tracking.footage import drawn, first_frame, looks_of
+from cookbook.tracking.footage import drawn, embed_crops, first_frame
 from cookbook.tracking.mot import read_boxes, write_boxes
 from cookbook.tracking.tracker import Settings, track_boxes, usual_birth_score
 
@@ -24,11 +24,11 @@ def track_file(
     online: bool,
     **tuning: Any,
 ) -> Report:
-    """`tuning` has the tracker's settings. One that is None takes its default."""
+    """Track a file of detections. A setting in `tuning` that is None takes its default."""
     if not video and (draw or tuning.get("appearance")):
         raise InputError("--draw and --appearance need the frames.", "Add --video FILE.")
     _check_outputs([detections, video], [out, draw])
-    boxes, looks = read_boxes(detections), None
+    boxes, embeddings = read_boxes(detections), None
     chosen: dict[str, Any] = {"birth_score": usual_birth_score(boxes.scores)}
     if video:
         from cookbook.inputs.video import check_video_name, frame_rate, read_frames, write_video
@@ -39,8 +39,8 @@ def track_file(
     settings = Settings(**chosen | {k: v for k, v in tuning.items() if v is not None})
     if video and settings.appearance and len(boxes):
         extractor = FeatureExtractor(load(bundle))
-        looks = looks_of(boxes, read_frames(video), extractor, "Embedding boxes")
-    tracks = track_boxes(boxes, settings, looks, online=online)
+        embeddings = embed_crops(boxes, read_frames(video), extractor, "Embedding boxes")
+    tracks = track_boxes(boxes, settings, embeddings, online=online)
     write_boxes(out, tracks)
     if video and draw:
         write_video(draw, drawn(tracks, read_frames(video), first_frame(boxes)), chosen["fps"])
@@ -56,9 +56,11 @@ def track_file(
     counts = {"tracks": count, "boxes": len(tracks), "detections": len(boxes)}
     line = (
         f"{counted(count, 'track')} from {counted(len(boxes), 'detection')}, by motion "
-        f"{'alone' if looks is None else 'and appearance'}, are in {out}."
+        f"{'alone' if embeddings is None else 'and appearance'}, are in {out}."
     )
-    return PlainReport(counts | {"used_appearance": looks is not None, "settings": used}, [line])
+    return PlainReport(
+        counts | {"used_appearance": embeddings is not None, "settings": used}, [line]
+    )
 
 
 def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:

@@ -48,7 +48,7 @@ class Boxes:
 
     @classmethod
     def of(cls, rows: Any) -> Self:
-        """From rows of seven numbers. They are sorted, so their order never changes a result."""
+        """Make boxes from rows of seven numbers, sorted so that their order changes no result."""
         table = np.asarray(rows, np.float64).reshape(-1, 7)
         table = table[np.lexsort(table.T[::-1])]
         return cls(*table[:, :2].astype(np.int64).T, table[:, 2:6], table[:, 6])  # type: ignore[call-arg]
@@ -64,7 +64,7 @@ class Boxes:
 
 
 def read_boxes(path: Path) -> Boxes:
-    """An empty file is a video in which nothing was found."""
+    """Read MOTChallenge text. An empty file is a video in which nothing was found."""
     header, rows = _split(path, read_lines(path))
     if not rows:
         return Boxes.of([])
@@ -88,7 +88,7 @@ def write_boxes(path: Path, boxes: Boxes) -> None:
 
 
 def _split(path: Path, lines: list[str]) -> tuple[tuple[str, ...], list[Row]]:
-    """The header, if there is one, and the rows. Titles and comments may stand above them."""
+    """Return the header, if any, and the rows. Titles and comments may come before them."""
     lines = ["" if line.lstrip().startswith("#") else line.lstrip("\ufeff") for line in lines]
     filled = [at for at, line in enumerate(lines) if line.strip(f'{DELIMITERS} \n"')]
     for at in filled[:HEADER_WITHIN]:
@@ -120,7 +120,7 @@ def _plain(heading: str) -> str:
 
 
 def _places(path: Path, header: tuple[str, ...]) -> list[int | None]:
-    """Where `left` and `x` both stand, `x` is a position in the world."""
+    """Find each column. Where there are both `left` and `x`, `x` is a position in the world."""
     places: list[int | None] = []
     for name, pattern in zip(_FORM.split(","), _HEADINGS, strict=True):
         found = [at for at, cell in enumerate(header) if re.fullmatch(pattern, _plain(cell))]

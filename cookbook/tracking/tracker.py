@@ -19,7 +19,7 @@ from cookbook.tracking.association import (
 from cookbook.tracking.mot import Boxes
 from cookbook.vectors.distances import Doubles
 
-_MEMORY = 0.9  # of a track's look, as in BoT-SORT
+_MEMORY = 0.9  # of a track's embedding, as in BoT-SORT
 _PAN_FRAMES = 10
 _WEAK_IOU = 0.5  # that a weak detection needs, as in ByteTrack
 _CLEAR_IOU = 0.2  # a box that overlaps another by more may show that other
@@ -41,7 +41,7 @@ class Settings:
 @dataclass
 class Track:
     motion: BoxFilter
-    look: Doubles | None
+    embedding: Doubles | None
     id: int = 0  # until it is confirmed
     unsure: int = 0  # its sightings before that
     missed: int = 0
@@ -58,24 +58,24 @@ class Tracker:
         self._steps = 0
         self._impostors = ImpostorStats()
 
-    def step(self, frame: int, boxes: Doubles, scores: Doubles, looks: Doubles | None) -> None:
+    def step(self, frame: int, boxes: Doubles, scores: Doubles, embeddings: Doubles | None) -> None:
         """Call it for every frame while a track is alive, with or without detections."""
         self._steps += 1
         strong = scores >= self.settings.birth_score
         self._predict(boxes)
-        if looks is not None:
-            self._impostors.update(boxes[strong], looks[strong])
-        partners = self._associate(self._costs(boxes, looks, strong), strong)
+        if embeddings is not None:
+            self._impostors.update(boxes[strong], embeddings[strong])
+        partners = self._associate(self._costs(boxes, embeddings, strong), strong)
 
         clear = strong & ((iou(boxes, boxes) > _CLEAR_IOU).sum(axis=1) == 1)
         for track in self.alive:
             track.missed += 1
         for at, box in enumerate(boxes):
-            look = None if looks is None else looks[at]
+            embedding = None if embeddings is None else embeddings[at]
             if at in partners:
-                self._continue(track := partners[at], box, look if clear[at] else None)
+                self._continue(track := partners[at], box, embedding if clear[at] else None)
             elif strong[at]:
-                self.alive.append(track := Track(BoxFilter(box, self.settings.fps), look))
+                self.alive.append(track := Track(BoxFilter(box, self.settings.fps), embedding))
             else:
                 continue
             track.sightings.append((frame, track.motion.box, float(scores[at])))
@@ -101,13 +101,17 @@ class Tracker:
             for track in self.alive:
                 track.motion.shift(shift)
 
-    def _costs(self, boxes: Doubles, looks: Doubles | None, strong: NDArray[np.bool_]) -> Doubles:
+    def _costs(
+        self, boxes: Doubles, embeddings: Doubles | None, strong: NDArray[np.bool_]
+    ) -> Doubles:
         settings, predicted = self.settings, self._predicted()
         overlap = iou(predicted, boxes)
         costs, allowed = 1 - overlap, overlap >= settings.min_iou
-        if looks is not None and self.alive and self._impostors.known:
+        if embeddings is not None and self.alive and self._impostors.known:
             alike, usual = self._impostors.marks()
-            apart = self._impostors.distances(np.array([track.look for track in self.alive]), looks)
+            apart = self._impostors.distances(
+                np.array([track.embedding for track in self.alive]), embeddings
+            )
             costs += settings.appearance * (np.minimum(apart / usual, 1) - costs)
             # A look-alike needs no overlap. It may be half a height away, and one more a second.
             hidden = np.array([[track.missed / settings.fps] for track in self.alive])
@@ -130,12 +134,12 @@ class Tracker:
         return partners
 
     @staticmethod
-    def _continue(track: Track, box: Doubles, look: Doubles | None) -> None:
+    def _continue(track: Track, box: Doubles, embedding: Doubles | None) -> None:
         track.motion.correct(box)
         track.missed = 0
-        if look is not None and track.look is not None:
+        if embedding is not None and track.embedding is not None:
             kept = min(_MEMORY, 1 - 1 / (len(track.sightings) + 1))  # a plain mean at first
-            track.look = kept * track.look + (1 - kept) * look
+            track.embedding = kept * track.embedding + (1 - kept) * embedding
 
 
 def usual_birth_score(scores: Doubles) -> float:
@@ -148,13 +152,17 @@ def usual_birth_score(scores: Doubles) -> float:
 
 
 def track_boxes(
-    detections: Boxes, settings: Settings, looks: Doubles | None = None, *, online: bool = False
+    detections: Boxes,
+    settings: Settings,
+    embeddings: Doubles | None = None,
+    *,
+    online: bool = False,
 ) -> Boxes:
-    """`looks` has a unit vector for each detection. `online` leaves out what hindsight adds."""
+    """Link detections into tracks. `embeddings` has a unit vector for each of them."""
     tracker, camera = Tracker(settings), {}
     for frame in _frames(detections, tracker):
         rows = detections.in_frame(frame)
-        seen = None if looks is None or not settings.appearance else looks[rows]
+        seen = None if embeddings is None or not settings.appearance else embeddings[rows]
         tracker.step(frame, detections.boxes[rows], detections.scores[rows], seen)
         camera[frame] = np.pad(tracker.camera, (0, 2))
     found = []
@@ -177,7 +185,7 @@ def _frames(detections: Boxes, tracker: Tracker) -> Iterator[int]:
 def _filled(
     track: Track, camera: dict[int, Doubles], longest: float
 ) -> list[tuple[int, Doubles, float]]:
-    """While it was hidden, it went in a straight line through the scene."""
+    """Fill a track's gaps, assuming that it moved in a straight line through the scene."""
     sightings = list(track.sightings)
     for (start, first, before), (end, last, after) in pairwise(track.sightings):
         if end - start - 1 > max(longest, 1):

@@ -26,7 +26,7 @@ class CodedRows(NamedTuple):
 
 
 def row_layout(rows: int, dimension: int) -> list[tuple[tuple[int, ...], str]]:
-    """The shape and type of each array in `CodedRows`."""
+    """Return the shape and type of each array in `CodedRows`."""
     matrix = (rows, dimension)
     return [(matrix, "<f4"), (matrix, "i1"), ((rows,), "<f4"), ((rows,), "<f4")]
 

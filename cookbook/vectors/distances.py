@@ -20,12 +20,40 @@ _BITS = len(METRICS)
 
 
 def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "cosine") -> float:
+    """Return the distance between two vectors.
+
+    Sums are in float64, with the same bits on x86-64 and Arm. Booleans are compared 64 at a time.
+
+    Args:
+        a: A vector of `d` numbers.
+        b: Another.
+        metric: `euclidean`, `cosine` (1 minus the cosine), `manhattan` or `hamming` (the share that
+            differs), as in SciPy. Or `inner_product`, for which higher is closer.
+
+    Raises:
+        InputError: A shape is wrong, or a vector holds NaN or infinity, or for `cosine` only zeros.
+
+    Example:
+        distance([0, 0], [3, 4], "euclidean")
+    """
     first, second = _array(a, "first vector", 1), _array(b, "second vector", 1)
     return float(_matrix({"first vector": first, "second vector": second}, metric)[0, 0])
 
 
 def distances(queries: ArrayLike, rows: ArrayLike, metric: Metric = "cosine") -> Doubles:
-    """`(m, d)` against `(n, d)` gives `(m, n)`."""
+    """Return the `distance` of each query to each row.
+
+    Args:
+        queries: An `(m, d)` array.
+        rows: An `(n, d)` array.
+        metric: As for `distance`.
+
+    Returns:
+        An `(m, n)` array, of up to 2^28 values.
+
+    Example:
+        distances(np.eye(3), np.ones((5, 3)))
+    """
     sides = {"queries": _array(queries, "queries", 2), "rows": _array(rows, "rows", 2)}
     return _matrix(sides, metric)
 
@@ -33,7 +61,20 @@ def distances(queries: ArrayLike, rows: ArrayLike, metric: Metric = "cosine") ->
 def nearest(
     query: ArrayLike, rows: ArrayLike, k: int, metric: Metric = "cosine"
 ) -> tuple[NDArray[np.intp], Doubles]:
-    """The closest `min(k, n)` rows and their values, closest first. Ties go to the lower row."""
+    """Find the rows that are closest to a query. Ties go to the lower row.
+
+    Args:
+        query: A vector of `d` numbers.
+        rows: An `(n, d)` array.
+        k: How many rows to return, at most.
+        metric: As for `distance`.
+
+    Returns:
+        The row numbers and their values, closest first.
+
+    Example:
+        ids, values = nearest([1, 0, 0], np.eye(3), k=2)
+    """
     if not isinstance(k, int | np.integer) or k < 1:
         raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
     sides = {"query": _array(query, "query", 1), "rows": _array(rows, "rows", 2)}

@@ -21,7 +21,7 @@ def real_array(values: ArrayLike, what: str) -> NDArray[np.number]:
 
 
 def unit_rows(rows: NDArray[np.number], what: str, first_row: int = 0) -> Floats:
-    """A float32 copy of a matrix, with each row scaled to length 1."""
+    """Return a float32 copy of a matrix, with each row scaled to length 1."""
     wide = rows.astype(np.float64, order="C")
     peaks = np.abs(wide).max(axis=1, keepdims=True)
     usable = np.isfinite(peaks) & (peaks > 0)
@@ -60,12 +60,12 @@ class Embeddings:
         return len(self.vectors)
 
     def similarities(self, other: Self) -> Floats:
-        """The cosine of each row with each of the other's."""
+        """Return the cosine of each row with each of the other's."""
         self._check_space(other)
         return self.vectors @ other.vectors.T
 
     def cosines(self, other: Self) -> Floats:
-        """The cosine of each row with the other's row of the same number."""
+        """Return the cosine of each row with the other's row of the same number."""
         self._check_space(other)
         if len(self) != len(other):
             raise InputError(f"Cannot pair {len(self)} embeddings with {len(other)}.")

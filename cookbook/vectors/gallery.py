@@ -45,7 +45,21 @@ def is_approximate(structure: Structure, rows: int) -> bool:
 
 
 class Gallery:
-    """Vectors to search by cosine. It keeps its own normalised copy, and is thread-safe."""
+    """Vectors to search by cosine. Any number of threads may search at once.
+
+    It keeps its own normalised copy, at five bytes a number. `len(gallery)` is `n`.
+
+    Args:
+        vectors: An `(n, d)` array of any real type and layout, with `d` up to 65,536.
+        structure: `approximate` also builds an approximate index, for `d` up to 4,096, and `auto`
+            does so from the size at which a library would. Its searches may miss a row.
+
+    Raises:
+        InputError: The shape is wrong, or a vector is all zeros or holds NaN or infinity.
+
+    Example:
+        gallery = Gallery(np.random.default_rng(0).normal(size=(1000, 768)))
+    """
 
     _shortlister: "Shortlister | None" = None
 
@@ -80,7 +94,7 @@ class Gallery:
 
     @classmethod
     def _over(cls, rows: CodedRows, frame: Frame, in_bulk: Floats) -> Self:
-        """`in_bulk` is `rows.vectors` again, mapped for reading many rows and not a few."""
+        """Wrap stored rows. `in_bulk` is `rows.vectors` again, mapped for reading many rows."""
         gallery = cls.__new__(cls)
         gallery._rows, gallery._frame, gallery._in_bulk = rows, frame, in_bulk
         return gallery
@@ -89,11 +103,18 @@ class Gallery:
         return len(self._rows.vectors)
 
     def search(self, query: ArrayLike, k: int, *, threads: int | None = None) -> Ranking:
-        """The row numbers and cosines of the best `k` vectors, best first.
+        """Find the rows with the highest cosines, exact in float32. Ties go to the lower row.
 
-        Ties go to the lower row. A large gallery is split over at most `threads` threads,
-        by default one for each core, with the same result. An approximate gallery may miss a
-        row, and the cosines of those that it returns are exact.
+        Args:
+            query: One vector of `d` numbers.
+            k: How many rows to return, at most.
+            threads: The most that a large gallery is split over. By default one for each core.
+
+        Returns:
+            The row numbers and the cosines, best first.
+
+        Example:
+            ids, cosines = gallery.search(np.ones(768), k=5)
         """
         unit = self._unit_query(query)
         if not isinstance(k, int | np.integer) or k < 0:
@@ -122,7 +143,7 @@ class Gallery:
         return ids[best], scores[best]
 
     def _cosines(self, rows: NDArray[np.int64], query: ArrayLike) -> Floats:
-        """Of chosen rows. Row by row, so that a cosine does not depend on the others asked for."""
+        """Score chosen rows one by one, so that no cosine depends on the others asked for."""
         unit, cosines = self._unit_query(query)[0], np.empty(len(rows), np.float32)
         vectors = self._in_bulk if len(rows) > CHUNK_ROWS else self._rows.vectors
         for start in range(0, len(rows), CHUNK_ROWS):

@@ -51,7 +51,7 @@ def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunk
 
 
 def map_gallery(stream: BinaryIO) -> Mapped | None:
-    """None unless the file is whole."""
+    """Map a gallery's file into memory, or return None if it is not whole."""
     stream.seek(0)
     header = stream.read(_HEADER.size)
     if len(header) < _HEADER.size:
@@ -79,7 +79,7 @@ def map_gallery(stream: BinaryIO) -> Mapped | None:
 
 
 def open_gallery(path: Path, stamp: str | None = None) -> Mapped | None:
-    """With `stamp`, only a file that has it."""
+    """Open a gallery's file. With `stamp`, a file with another one counts as absent."""
     try:
         with path.open("rb") as stream:
             mapped = map_gallery(stream)
@@ -98,6 +98,6 @@ def _layout(rows: int, dimension: int) -> list[tuple[tuple[int, ...], str]]:
 
 
 def _offsets(rows: int, dimension: int) -> list[int]:
-    """Where each array starts, and last the file's size."""
+    """Return where each array starts, and last the file's size."""
     arrays = (math.prod(shape) * np.dtype(t).itemsize for shape, t in _layout(rows, dimension))
     return list(accumulate(-(-n // _ALIGNMENT) * _ALIGNMENT for n in (_HEADER.size, *arrays)))

@@ -76,7 +76,7 @@ class Shortlister:
 
     @classmethod
     def read(cls, stream: BinaryIO, stamp: str) -> Self | None:
-        """None unless the file is whole and has this stamp: faiss trusts what it is given."""
+        """Read an index, or None unless it is whole and has this stamp: faiss checks nothing."""
         header = stream.read(_HEADER.size).ljust(_HEADER.size)
         *_, dimension, axes, _ = _HEADER.unpack(header)
         checksum = zlib.crc32(struct.pack("<II", dimension, axes))

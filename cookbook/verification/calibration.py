@@ -41,7 +41,7 @@ class Calibration:
 def calibrate(
     pairs: Pairs, far: float | None = None, *, lower_is_closer: bool | None = None, seed: int = 0
 ) -> Calibration:
-    """Without `far`, it aims at 1%, or at equal errors if the pairs are too few for that."""
+    """Fit a threshold. Without `far`, aim at 1%, or at equal errors if pairs are too few."""
     if far is not None and not 0 < far < 1:
         raise InputError(f"The false-accept rate {far} is not between 0 and 1.", "1% is 0.01.")
     if pairs.same.all() or not pairs.same.any():

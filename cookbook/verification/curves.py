@@ -23,7 +23,7 @@ class Curve:
     frr: Doubles  # the share of genuine pairs that do not
 
     def equal_error_rate(self) -> float:
-        """Where the line between two neighbouring points has both rates equal."""
+        """Find where both rates are equal, interpolating between two points."""
         gap = self.far - self.frr
         after = int(np.argmax(gap >= 0))
         return float(np.interp(0, gap[after - 1 : after + 1], self.far[after - 1 : after + 1]))
@@ -32,15 +32,15 @@ class Curve:
         return float(self.thresholds[1 + np.abs(self.far - self.frr)[1:].argmin()])
 
     def threshold_for(self, far: float) -> float:
-        """The most lenient that keeps to the rate."""
+        """Return the most lenient threshold that keeps to a false-accept rate."""
         return float(self.thresholds[np.searchsorted(self.far, far, "right") - 1])
 
     def area(self) -> float:
-        """Under the ROC curve: the chance that a genuine pair outscores an impostor pair."""
+        """Return the ROC AUC: the chance that a genuine pair outscores an impostor pair."""
         return float(np.diff(self.far) @ (1 - (self.frr[1:] + self.frr[:-1]) / 2))
 
     def thinned(self, points: int = 200) -> "Curve":
-        """For a plot, with the rare errors at both ends kept."""
+        """Return fewer points for a plot, keeping the rare errors at both ends."""
         steps = np.geomspace(1e-7, 1, points // 2)
         rising = (np.searchsorted(self.far, steps), np.searchsorted(-self.frr, -steps))
         kept = np.unique(np.concatenate([[0, len(self.far) - 1], *rising]))
@@ -56,7 +56,7 @@ class Ranked:
         self._thresholds = np.append(np.nextafter(-values[0], np.inf), -values)
 
     def curve(self, weights: Doubles | None = None) -> Curve | None:
-        """None, unless there are pairs of both kinds."""
+        """Return the error curve, or None unless there are pairs of both kinds."""
         counts = np.bincount(self._bins, weights, 2 * len(self._thresholds)).reshape(-1, 2)
         impostors, genuine = counts.cumsum(axis=0).T
         if not (impostors[-1] and genuine[-1]):
@@ -130,7 +130,7 @@ def _rate(pairs: Pairs, wrong: NDArray[np.bool_], seed: int) -> Rate:
 
 
 def _resamples(pairs: Pairs, seed: int) -> Iterator[Doubles]:
-    """How often each pair is drawn: as often as its identity, or as the product of its two."""
+    """Draw bootstrap weights: a pair counts as its identity does, or as both multiplied."""
     random, count = np.random.default_rng(seed), len(pairs.scores)
     units = np.arange(count)[:, None] if pairs.identities is None else pairs.identities
     present, numbers = np.unique(units, return_inverse=True)

@@ -29,7 +29,7 @@ class Health:
 
 
 def layouts(maps: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """`(n, channels, ...)` in the order in which each layout keeps it in memory."""
+    """Reorder `(n, channels, ...)` maps as each layout keeps them in memory."""
     found = {SOURCE_LAYOUT: maps}
     if maps.ndim > 2:
         found["NHWC"] = np.moveaxis(maps, 1, -1)
@@ -42,7 +42,7 @@ def layouts(maps: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def check_health(features: ArrayLike, reference: ArrayLike | None = None) -> Health:
-    """`reference` has the same inputs' features in float32, in the source framework's shape."""
+    """Look for faults. `reference` is the same inputs' float32 features, in torch's shape."""
     batch = _batch(features, "features")
     rows = batch.reshape(len(batch), -1)
     finite = np.asarray(np.isfinite(rows).all(axis=1))

@@ -29,7 +29,7 @@ class Enrolled:
 
 
 def identity_photos(folder: Path) -> dict[Path, str]:
-    """Each photo, with the name of the folder under `folder` that it lies in."""
+    """List each photo, with the name of the folder under `folder` that holds it."""
     require_photos(folder)
     paths = sorted(Path(file.path) for file in walk_photos([folder]))
     named = {p: p.relative_to(folder).parts[0] for p in paths if p.parent != folder}
@@ -44,7 +44,7 @@ def identity_photos(folder: Path) -> dict[Path, str]:
 
 
 def enrol(photos: dict[Path, str], extractor: FeatureExtractor, progress: str | None) -> Enrolled:
-    """A copy would be a perfect match that proves nothing, so each content counts once."""
+    """Embed each distinct photo once: a copy would be a perfect match that proves nothing."""
     vectors: dict[Path, Floats] = {}
     originals: dict[str, Path] = {}
     for path in track(photos, progress, len(photos)):
@@ -115,7 +115,7 @@ class Matcher:
         ]
 
     def stranger_risk(self, gallery: Enrolled) -> float:
-        """The chance that a stranger gets a name, if each photo were a chance of its own."""
+        """Return the chance that a stranger gets a name, taking the photos as independent."""
         far = max(self.threshold.far, self.threshold.target_far or 0)
         return 1 - (1 - far) ** len(gallery.names)
 

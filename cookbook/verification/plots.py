@@ -64,5 +64,5 @@ def _histogram(axes: Axes, pairs: Pairs, threshold: float) -> None:
 
 
 def _probit(rates: Doubles) -> Doubles:
-    """On this scale, two normal distributions give a straight line."""
+    """Map rates to the scale on which two normal distributions give a straight line."""
     return np.array([NormalDist().inv_cdf(rate) for rate in rates.clip(1e-9, 1 - 1e-9)])

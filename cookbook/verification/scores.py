@@ -40,14 +40,14 @@ class Log:
 
 
 def read_pairs(path: Path) -> Pairs:
-    """`score,label`. Two more columns that are equal just where the label is 1 are identities."""
+    """Read `score,label`. Two more columns, equal just where the label is 1, are identities."""
     header, rows = _read(path, ("score", "label"))
     scores, same = _scores(path, header, rows), _labels(path, header, rows)
     return Pairs(scores, same, _identities(path, header, rows, same))
 
 
 def read_log(path: Path) -> Log:
-    """`score`, and `label` and `feature_version` where they are known."""
+    """Read `score`, and `label` and `feature_version` where the log has them."""
     header, rows = _read(path, ("score",))
     same = _labels(path, header, rows) if "label" in header else None
     columns = [at for at, name in enumerate(header) if re.fullmatch(r"feature[\W_]?version", name)]
@@ -111,7 +111,7 @@ def _identities(
 
 
 def _warn_of_lookalikes(path: Path, names: Iterable[str]) -> None:
-    """One person under two spellings could stand in both halves of a split."""
+    """Warn of two spellings of a name, which could put one person in both halves of a split."""
     spellings: dict[str, str] = {}
     for name in names:
         plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).strip(".,;'\"")

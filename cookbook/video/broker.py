@@ -38,7 +38,7 @@ class Broker:
         return found[1] or found[2], port
 
     def topic(self, device: str | None, kind: str) -> str:
-        """Without a device, the filter for all of them."""
+        """Return a device's topic, or without a device the filter for all of them."""
         for name in (*self.prefix.split("/"), *([] if device is None else [device])):
             if not re.fullmatch(_NAME, name):
                 raise InputError(
@@ -86,7 +86,7 @@ class Connection:
             )
 
     def send(self, topic: str, payload: bytes) -> bool:
-        """At least once, and in order. False, if too many wait for the broker already."""
+        """Publish at least once and in order. Return False if too many messages are queued."""
         with self._sending:
             if self._accepted - self._acknowledged >= OUTBOX:
                 return False

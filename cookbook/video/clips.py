@@ -116,7 +116,7 @@ def _from_table(table: Path) -> list[Listed]:
 
 
 def _split(listed: list[Listed]) -> list[Listed]:
-    """A seeded share of each class's groups is held out."""
+    """Hold out a seeded share of each class's groups."""
     chance, held_out = random.Random(0), dict[str, bool]()
     for label in sorted({entry.label for entry in listed}):
         groups = sorted({entry.group for entry in listed if entry.label == label} - set(held_out))

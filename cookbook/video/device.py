@@ -82,7 +82,7 @@ class Device:
         self._connection.close()
 
     def stream(self, samples: Iterable[Sample], *, live: bool = False) -> Iterator[Verdict]:
-        """A `live` source cannot wait, so only the timeout bounds what is under way."""
+        """Send frames and yield verdicts. If `live`, only the timeout bounds the queue."""
         for sample in samples:
             self.send(sample.number, sample.seconds, self._model.encode(sample.pixels))
             yield from self.verdicts(leaving=None if live else UNSETTLED)
@@ -102,7 +102,7 @@ class Device:
             self._settle(number, lost="too many messages wait for the broker")
 
     def verdicts(self, leaving: int | None) -> Iterator[Verdict]:
-        """Those that are settled, in order. It waits until at most `leaving` are not."""
+        """Yield the settled verdicts in order, waiting until at most `leaving` are open."""
         while verdict := self._next(leaving):
             yield verdict
 
@@ -122,7 +122,7 @@ class Device:
             return None
 
     def _settle(self, number: int, probabilities: tuple[float, ...] = (), lost: str = "") -> None:
-        """The first word counts, so a repeated or late reply changes nothing."""
+        """Record a window's first reply. A repeated or late one changes nothing."""
         with self._changed:
             if (waiting := self._waiting.get(number)) and not waiting.settled:
                 waiting.verdict = replace(waiting.verdict, probabilities=probabilities, lost=lost)

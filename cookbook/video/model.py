@@ -67,7 +67,7 @@ class VideoModel:
         return self.bundle.part().open()
 
     def encode(self, pixels: Pixels) -> Floats:
-        """The work on one frame, which every window that holds it shares."""
+        """Do the work on one frame, which every window that holds it shares."""
         if self.video.packing:
             return np.asarray(to_tensor(pixels, self.video.picture)[0])
         return normalised(self.extractor.of_pixels(pixels).ravel(), self.video.normalisation)
@@ -91,7 +91,7 @@ class VideoModel:
         return self.probabilities([self.encode(pixels) for pixels in self.looked_at(window)])
 
     def stream(self, samples: Iterable[Sample], stride: int) -> Iterator[Verdict]:
-        """No frame is encoded twice, however much the windows overlap."""
+        """Classify each window, encoding no frame twice however much the windows overlap."""
         window = Window[Sample](self.video.frames, stride)
         encoded: deque[Floats] = deque(maxlen=self.video.frames)
         single = self.video.method == "frame"
@@ -107,7 +107,7 @@ class VideoModel:
 
 
 def packed(frames: Floats, packing: Packing) -> Floats:
-    """From `(time, 3, height, width)`. Frame-major is RGBRGB..., and channel-major RR..GG..BB.."""
+    """Stack frames as channels. Frame-major is RGBRGB..., and channel-major RR..GG..BB.."""
     ordered = frames if packing == "frame-major" else frames.swapaxes(0, 1)
     shape = ordered.shape if packing == "5-d" else (-1, *frames.shape[2:])
     return np.ascontiguousarray(ordered).reshape(1, *shape)

@@ -17,7 +17,7 @@ _BATCH = 16
 
 
 def inflated(weight: Tensor, frames: int, packing: Packing) -> Tensor:
-    """For `frames` times the channels. A still clip then gives what its one picture gave."""
+    """Inflate a kernel to `frames` times the channels, so a still clip acts as its picture."""
     if packing == "frame-major":
         return weight.repeat(1, frames, 1, 1) / frames
     return weight.repeat_interleave(frames, dim=1) / frames
@@ -63,7 +63,7 @@ class Conv3dNet(nn.Module):
 
 
 def conv3d_in_2d(convolution: nn.Conv3d, frames: list[Tensor]) -> list[Tensor]:
-    """Each output frame is the sum of one 2-D convolution for each of the kernel's time steps."""
+    """Rewrite a Conv3d as a sum of 2-D convolutions, one for each time step of its kernel."""
     if isinstance(convolution.padding, str) or convolution.padding_mode != "zeros":
         raise InputError("The rewrite needs padding by a number of zeros.", "Give it as numbers.")
     stride, padding, dilation = convolution.stride, convolution.padding, convolution.dilation
@@ -200,7 +200,7 @@ def train(
     rate: float,
     progress: str | None = None,
 ) -> None:
-    """`inputs` makes a batch from row numbers, so that all of them need never be floats at once."""
+    """Fit a module. `inputs` makes a batch from row numbers, so that few are floats at once."""
     batches = math.ceil(len(answers) / _BATCH)
     optimiser = torch.optim.AdamW(module.parameters(), rate, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, max(epochs * batches, 10))

@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
 
 def evenly_spaced(frames: Iterable[TimedFrame], fps: float) -> Iterator[Sample]:
-    """The frame nearest to each tick of a steady clock, which starts anew after a break."""
+    """Yield the frame nearest to each tick of a steady clock, which restarts after a break."""
     previous, number, start, ticks = None, -1, 0.0, 0
     for frame in frames:
         if previous is None or abs(frame.seconds - previous.seconds) > LONGEST_GAP:
@@ -65,7 +65,7 @@ class Window(Generic[Item]):
         self._length, self._stride, self._next, self._run = length, stride, 0, 0
 
     def add(self, number: int, item: Item) -> bool:
-        """Whether it is due now."""
+        """Add a frame, and return whether a window is due."""
         if number != self._next:
             self.items.clear()
             self._run = 0

@@ -112,7 +112,7 @@ class Assembler:
 
 @contextmanager
 def serving(assembler: Assembler, broker: Broker) -> Iterator[threading.Thread]:
-    """The model runs on the thread that is yielded, so it never stalls the connection."""
+    """Run the model on a thread of its own, so that it never stalls the connection."""
     inbox = queue.Queue[tuple[str, bytes]](INBOX)
     stop = threading.Event()
 

@@ -95,7 +95,7 @@ class Trainer:
         return Trained(module, VideoModel(folder), agreement)
 
     def encoded(self, model: VideoModel, window: Pixels) -> list[Floats]:
-        """What `model.encode` gives for each frame, without running the backbone again."""
+        """Return what `model.encode` gives for each frame, without running the backbone."""
         frames = model.looked_at(list(window))
         return [(model.encode if model.video.packing else self._features)(f) for f in frames]
 
@@ -167,7 +167,7 @@ class Trainer:
         return np.concatenate([to_tensor(frame, self.backbone.picture) for frame in frames])
 
     def _in_torch(self, video: Video, frames: Sequence[Pixels]) -> Floats:
-        """The window network's input, made without MNN."""
+        """Return the window network's input, made without MNN."""
         if video.packing:
             return packed(self._tensors(frames), video.packing)
         with torch.no_grad():
@@ -205,7 +205,7 @@ class Trainer:
 
 
 def held_out_probabilities(trainer: Trainer, model: VideoModel) -> Floats:
-    """For each clip, the mean over its windows. They come from MNN."""
+    """Return each clip's probabilities on MNN, averaged over its windows."""
 
     def of_clip(windows: Any) -> Any:
         return np.mean([model.probabilities(trainer.encoded(model, w)) for w in windows], axis=0)

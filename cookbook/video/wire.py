@@ -68,7 +68,7 @@ class Encoding:
     compression: Literal["lz4", "none"] = "lz4"
 
     def pack(self, vector: Floats) -> tuple[bytes, float]:
-        """The bytes, and what to multiply their numbers by."""
+        """Return a vector's bytes, and the scale to multiply their numbers by."""
         scale = 1.0
         if self.dtype == "int8":
             scale = float(np.abs(vector).max()) / 127 or 1.0
@@ -79,7 +79,7 @@ class Encoding:
 
 
 def unpack(features: Features, width: int) -> Floats:
-    """The receiver's `width` bounds the decompression, whatever the message claims."""
+    """Decode features. The receiver's `width` bounds decompression, whatever a message claims."""
     if features.shape != (width,):
         raise RefusedError(f"the shape is {features.shape[:4]}, and the server takes ({width},)")
     if features.dtype not in _TYPES or features.compression not in ("lz4", "none"):
@@ -117,7 +117,7 @@ def decode(kind: type[Message], raw: bytes) -> Message:
 
 
 def proto_text() -> str:
-    """The schema, for a device in another language."""
+    """Return the schema, for a device in another language."""
     lines = ['syntax = "proto3";']
     for kind in (Features, Reply):
         lines.append(f"message {kind.__name__} {{")

@@ -5,7 +5,7 @@ import pytest
 
 from cookbook.core.errors import CheckError
 from cookbook.micro.kernel_runs import ARM_CORES, HOST, Job
-from cookbook.micro.single_op import ALL_CODES, Scales, exact_hard_swish, random_scales
+from cookbook.micro.single_op import ALL_INT8, Scales, exact_hard_swish, random_scales
 
 CORES = {"host": HOST, **ARM_CORES}
 KERNELS = [
@@ -21,7 +21,7 @@ def cases():
     """All 256 inputs for each set, shuffled and with a tail; then every short length."""
     random, sets = np.random.default_rng(0), [*random_scales(500, seed=0), *EXTREME]
     inputs = [
-        np.concatenate([random.permutation(ALL_CODES), random.choice(ALL_CODES, at % 67)])
+        np.concatenate([random.permutation(ALL_INT8), random.choice(ALL_INT8, at % 67)])
         for at in range(len(sets))
     ]
     pairs = [*zip(inputs, sets, strict=True), *((inputs[n][:n], sets[n]) for n in range(70))]
@@ -51,7 +51,7 @@ def test_a_kernel_that_overruns_is_caught(tmp_path):
     faulty = replace(HOST, compiler=("cc", "-include", str(tmp_path / "overrun.h")))
     (tmp_path / "overrun.h").write_text("#define hardswish_overrun(t, i, o, n) ((o)[n] = 0)\n")
     with pytest.raises(CheckError, match="outside its output"):
-        faulty.run("overrun", [Job(ALL_CODES, EXTREME[2])])
+        faulty.run("overrun", [Job(ALL_INT8, EXTREME[2])])
 
 
 @pytest.mark.emulated
@@ -59,6 +59,6 @@ def test_a_kernel_that_overruns_is_caught(tmp_path):
     ("core", "kernel", "most"), [("Cortex-A53", "neon", 1.0), ("Cortex-M55", "helium", 0.7)]
 )
 def test_instructions_an_element(core, kernel, most):
-    job = Job(np.tile(ALL_CODES, 16), Scales(0.05, 0, 0.03, -100))
+    job = Job(np.tile(ALL_INT8, 16), Scales(0.05, 0, 0.03, -100))
     assert 3 / 16 <= ARM_CORES[core].instructions_an_element(kernel, job) <= most
     assert ARM_CORES[core].instructions_an_element("plain", job) >= 3

@@ -8,7 +8,7 @@ from cookbook.micro import hard_swish
 from cookbook.micro.fit import measure_fit, run_safely
 from cookbook.micro.model_file import BUILTIN, operator_code, pack, unpack
 from cookbook.micro.single_op import (
-    ALL_CODES,
+    ALL_INT8,
     Scales,
     exact_hard_swish,
     random_scales,
@@ -25,9 +25,9 @@ SCALES = Scales(0.05, 3, 0.03, -100)
 
 def test_ours_is_exact_and_the_builtin_within_a_step():
     for scales in random_scales(500, seed=0):
-        exact = exact_hard_swish(ALL_CODES, scales)
-        np.testing.assert_array_equal(hard_swish(ALL_CODES, *scales), exact)
-        (builtin,) = single_op(BUILTIN, 256, scales).run([ALL_CODES])
+        exact = exact_hard_swish(ALL_INT8, scales)
+        np.testing.assert_array_equal(hard_swish(ALL_INT8, *scales), exact)
+        (builtin,) = single_op(BUILTIN, 256, scales).run([ALL_INT8])
         assert np.abs(builtin.astype(int) - exact).max() <= 1, scales
 
 
@@ -44,11 +44,11 @@ def test_any_shape_and_layout(shape):
     ("x", "changes", "message"),
     [
         (np.zeros(3, np.float32), {}, "must be int8, not float32"),
-        (ALL_CODES, {"in_scale": 0}, "in_scale"),
-        (ALL_CODES, {"out_scale": float("nan")}, "out_scale"),
-        (ALL_CODES, {"out_scale": 1e-60}, "out_scale"),
-        (ALL_CODES, {"in_zero": 128}, "in_zero"),
-        (ALL_CODES, {"out_zero": 0.5}, "out_zero"),
+        (ALL_INT8, {"in_scale": 0}, "in_scale"),
+        (ALL_INT8, {"out_scale": float("nan")}, "out_scale"),
+        (ALL_INT8, {"out_scale": 1e-60}, "out_scale"),
+        (ALL_INT8, {"in_zero": 128}, "in_zero"),
+        (ALL_INT8, {"out_zero": 0.5}, "out_zero"),
     ],
 )
 def test_bad_arguments(x, changes, message):
@@ -58,10 +58,10 @@ def test_bad_arguments(x, changes, message):
 
 def test_a_second_run_gives_the_same_and_leaves_the_first():
     micro = single_op(OPERATOR, 256, SCALES)
-    (first,), (other,), (again,) = (micro.run([x]) for x in (ALL_CODES, ALL_CODES[::-1], ALL_CODES))
+    (first,), (other,), (again,) = (micro.run([x]) for x in (ALL_INT8, ALL_INT8[::-1], ALL_INT8))
     assert first.tolist() == again.tolist() == other[::-1].tolist()
     with pytest.raises(InputError, match="must be int8 of the shape"):
-        micro.run([ALL_CODES[:9]])
+        micro.run([ALL_INT8[:9]])
 
 
 def floats(model, graph):

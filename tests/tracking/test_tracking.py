@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.inputs.video import read_frames, write_video
 from cookbook.lab.sequences import read_sequences, with_moving_camera
-from cookbook.lab.tracker_trial import PUBLISHED, TOGETHER, looks_in, ours, score
+from cookbook.lab.tracker_trial import PUBLISHED, TOGETHER, embed_sequences, ours, score
 from cookbook.resolve import load
 from cookbook.tracking.association import greedy, hungarian
 from cookbook.tracking.mot import Boxes, read_boxes, write_boxes
@@ -55,9 +55,9 @@ def test_online_tracks_do_not_depend_on_later_frames():
     rows = np.array([r for top in (0, 60, 300) for r in walker(range(1, 60), top=top)], float)
     rows[:, 2:6] += random.normal(0, 3, (len(rows), 4))
     found = Boxes.of(rows[random.random(len(rows)) < 0.7])
-    looks, early = random.normal(size=(len(found), 8)), found.frames <= 30
-    whole = track_boxes(found, Settings(), looks, online=True)
-    part = track_boxes(Boxes.of(found.rows()[early]), Settings(), looks[early], online=True)
+    embeddings, early = random.normal(size=(len(found), 8)), found.frames <= 30
+    whole = track_boxes(found, Settings(), embeddings, online=True)
+    part = track_boxes(Boxes.of(found.rows()[early]), Settings(), embeddings[early], online=True)
     assert len(part) > 40 and part.rows().tolist() == whole.rows()[whole.frames <= 30].tolist()
 
 
@@ -88,9 +88,9 @@ def test_appearance_keeps_ids_when_two_objects_swap_places_unseen():
     before, after = range(1, 20), range(30, 40)
     rows = walker(before, 0, 0) + walker(before, 60, 0) + walker(after, 0, 0) + walker(after, 60, 0)
     found = Boxes.of(rows)
-    looks = np.eye(2)[((found.boxes[:, 0] > 0) ^ (found.frames >= 30)).astype(int)]
-    for given_looks, last_ids in ((None, [1, 2]), (looks, [2, 1])):
-        tracks = track_boxes(found, Settings(), given_looks)
+    embeddings = np.eye(2)[((found.boxes[:, 0] > 0) ^ (found.frames >= 30)).astype(int)]
+    for seen, last_ids in ((None, [1, 2]), (embeddings, [2, 1])):
+        tracks = track_boxes(found, Settings(), seen)
         last = tracks.in_frame(39)
         assert tracks.ids[last][tracks.boxes[last, 0].argsort()].tolist() == last_ids
 
@@ -182,8 +182,8 @@ def tud(test_data):
 
 
 @pytest.fixture(scope="module")
-def looks(tud):
-    return looks_in(tud, FeatureExtractor(load("appearance")))
+def embeddings(tud):
+    return embed_sequences(tud, FeatureExtractor(load("appearance")))
 
 
 def test_the_scorer_gives_the_published_scores_of_a_known_output(test_data, tud):
@@ -198,18 +198,18 @@ def test_the_scorer_gives_the_published_scores_of_a_known_output(test_data, tud)
 
 @pytest.mark.parametrize("online", [False, True])
 @pytest.mark.slow
-def test_it_reaches_sort_and_appearance_helps(tud, looks, online):
-    alone, helped = (score(ours(seen, online=online), tud) for seen in (None, looks))
+def test_it_reaches_sort_and_appearance_helps(tud, embeddings, online):
+    alone, helped = (score(ours(seen, online=online), tud) for seen in (None, embeddings))
     assert min(alone["TUD-Campus"]["MOTA"], helped["TUD-Campus"]["MOTA"]) >= 62.7
     assert helped[TOGETHER]["IDF1"] > alone[TOGETHER]["IDF1"]
 
 
 @pytest.mark.parametrize("pixels", [3, 8, 20])
 @pytest.mark.slow
-def test_it_matches_sort_on_a_moving_camera(tud, looks, pixels):
+def test_it_matches_sort_on_a_moving_camera(tud, embeddings, pixels):
     moving = [with_moving_camera(sequence, 100, pixels, pixels) for sequence in tud]
     sort = score(PUBLISHED["SORT"], moving)[TOGETHER]
-    for method in (ours(online=True), ours(looks, online=True), ours(looks)):
+    for method in (ours(online=True), ours(embeddings, online=True), ours(embeddings)):
         found = score(method, moving)[TOGETHER]
         assert found["MOTA"] >= sort["MOTA"] and found["IDF1"] >= sort["IDF1"]
 

@@ -18,7 +18,7 @@ _HERE = Path(__file__).parent
 
 
 def build_site(chapters: Mapping[str, Any], out: Path) -> None:
-    """The pages keep their places, so that links which work in the repository work here."""
+    """Build the site. Pages keep their places, so that the repository's links work in it."""
     with tempfile.TemporaryDirectory() as name, atomic_folder(out) as draft:
         source = Path(name, "source")
         shutil.copytree(ROOT / "docs", source / "docs")
@@ -31,18 +31,20 @@ def build_site(chapters: Mapping[str, Any], out: Path) -> None:
         (source / "index.md").write_text(_contents(chapters), "utf-8")
         strict = ["--quiet", "--fail-on-warning", "--doctree-dir", str(Path(name, "trees"))]
         if build_main([*strict, "--conf-dir", str(_HERE), str(source), str(draft)]):
-            raise CheckError("The book has the faults above. Mend them, and run it again.")
+            raise CheckError("The book has the faults above. Fix them, and run it again.")
 
 
 def _contents(chapters: Mapping[str, Any]) -> str:
-    """The manual is in the order of the README's table."""
+    """Return the table of contents. The manual has the groups and the order of the README."""
     readme = (ROOT / "README.md").read_text("utf-8")
-    manual = re.findall(r"^\| \[[^\]]+\]\((docs/[\w-]+|data/README)\.md\)", readme, re.MULTILINE)
+    page = re.compile(r"^\| \[[^\]]+\]\((docs/[\w-]+|data/README)\.md\)", re.MULTILINE)
+    sections = (section.partition("\n") for section in readme.split("\n### ")[1:])
+    (first, start), *others = ((title, page.findall(text)) for title, _, text in sections)
     titles = {name: chapters[name].cells[0].source.splitlines()[0][2:] for name in chapters}
     parts = {
-        "Start": ["Overview <README>"],
+        first: ["Overview <README>", *start],
         "Chapters": [f"{int(name[:2])}. {titles[name]} <notebooks/{name}>" for name in titles],
-        "Manual": manual,
+        **dict(others),
     }
     trees = (
         "```{toctree}\n" + f":caption: {part}\n:maxdepth: 1\n\n" + "\n".join(pages) + "\n```"

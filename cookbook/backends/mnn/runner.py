@@ -33,7 +33,7 @@ def read_tensor(tensor: Any, *, is_float: bool) -> NDArray[Any]:
 
 class MnnRunner:
     def __init__(self, graph: Graph, threads: int, keep: tuple[str, ...] = ()) -> None:
-        """The tensors named in `keep` can still be read after a run."""
+        """Load the graph. The tensors named in `keep` can still be read after a run."""
         file, inputs, outputs, settings = graph.path, graph.inputs, graph.outputs, graph.settings
         self.inputs, self.outputs = inputs, outputs
         self._turns = threading.Lock()

@@ -14,7 +14,7 @@ from cookbook.backends.mnn.runner import MnnRunner, read_tensor
 
 
 def steps(graph: Graph, arrays: Arrays) -> list[Step]:
-    """A callback gets tensors without names, so they are known by their content."""
+    """Trace each layer. A callback's tensors have no names, so they are matched by content."""
     runner = MnnRunner(graph, 1)
     found: list[Step] = []
     reads: list[bytes] = []

@@ -55,7 +55,7 @@ class NcnnQuantizer(Quantizer):
         }
 
     def observe(self, sample: Arrays) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Each layer's input, under the layer's name."""
+        """Return each layer's input, under the layer's name."""
         with self._runner.extractor(sample) as extractor:
             extractor.set_light_mode(False)
             for name, at in self._places.items():
@@ -79,7 +79,7 @@ class NcnnQuantizer(Quantizer):
 
 
 def _in_int8(name: str, line: Line, block: bytes, plan: Quantization) -> tuple[list[str], bytes]:
-    """The weights, the bias as it was, then the scales. ncnn's scales are inverses of steps."""
+    """Serialize a layer: weights, float bias, then scales, which in ncnn are 1 / step."""
     count = _weight_count(line)
     weights, bias = np.frombuffer(block, "<f4", count, 4), block[4 + 4 * count :]
     if line.operator == "Gemm":  # it has one scale for its weights, and scales its rows as it runs
@@ -98,7 +98,7 @@ def _in_int8(name: str, line: Line, block: bytes, plan: Quantization) -> tuple[l
 
 
 def _largest_sum(quantized: NDArray[np.int8], *, signed: bool) -> int:
-    """Over all inputs. After a ReLU, weights of only one sign can add up."""
+    """Bound the accumulator over all inputs. After a ReLU, only one sign's weights add up."""
     above, below = (np.maximum(sign * quantized.astype(int), 0).sum(axis=1) for sign in (1, -1))
     return 127 * int((above + below if signed else np.maximum(above, below)).max())
 
@@ -128,7 +128,7 @@ class _Recorder(ncnn.DataReader):  # type: ignore[misc]
 
 
 def _weights_by_line(lines: list[Line], file: Path) -> list[bytes]:
-    """The file marks no layer's end. So ncnn loads each layer alone, and we see what it takes."""
+    """Split the weights by layer. The file marks no boundaries, so ncnn loads each alone."""
     blocks = []
     with file.open("rb") as stream, quietly():
         for line in lines:

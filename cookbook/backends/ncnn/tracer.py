@@ -36,7 +36,7 @@ def print_each_layer(graph: Graph, arrays: Arrays) -> None:
 
 
 def timings(graph: Graph, arrays: Arrays, threads: int) -> list[Timing]:
-    """Every blob is kept, so that no layer works in place: the sum is above a whole run's."""
+    """Time each layer. None may work in place here, so the sum exceeds a whole run's time."""
     runner, times = NcnnRunner(graph, threads), defaultdict(list)
     lines = [line for line in read_param(graph.path) if line.operator not in ("Input", "Split")]
     for _ in range(PROFILED_RUNS):

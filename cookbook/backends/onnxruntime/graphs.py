@@ -21,7 +21,7 @@ def with_nodes(
     constants: list[onnx.TensorProto],
     ends: tuple[onnx.ValueInfoProto, onnx.ValueInfoProto] | None = None,
 ) -> onnx.ModelProto:
-    """A graph like this one, of other nodes, with only the constants that they use."""
+    """Copy a graph with other nodes, keeping only the constants that they use."""
     source = graph.graph
     inputs, outputs = ([ends[0]], [ends[1]]) if ends else (source.input, source.output)
     used = {name for node in nodes for name in node.input}
@@ -38,7 +38,7 @@ def with_nodes(
 
 
 def subgraph(graph: onnx.ModelProto, start: str, end: str) -> onnx.ModelProto:
-    """The part of a graph that computes the tensor `end` from the tensor `start`."""
+    """Return the part of a graph that computes the tensor `end` from the tensor `start`."""
     source = graph.graph
     needed, nodes = {end}, []
     for node in reversed(source.node):
@@ -104,7 +104,7 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 def has_subgraphs(graph: onnx.GraphProto) -> bool:
-    """A subgraph may read any outer tensor, by name."""
+    """Return whether a node holds a graph, which may read any outer tensor by name."""
     return any(attribute.HasField("g") for node in graph.node for attribute in node.attribute)
 
 

@@ -15,7 +15,7 @@ from cookbook.backends.onnxruntime.runner import OnnxRunner
 
 
 def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
-    """Every tensor is made an output, which also keeps the runtime from fusing it away."""
+    """Trace each node. Making every tensor an output keeps the runtime from fusing it away."""
     model = onnx.load(graph.path)
     live, nodes = set(arrays), []
     for node in model.graph.node:
@@ -33,7 +33,7 @@ def steps(graph: Graph, arrays: Arrays) -> Iterator[Step]:
 
 
 def timings(graph: Graph, arrays: Arrays, threads: int) -> list[Timing]:
-    """Of the graph as it runs, after the runtime's own fusions."""
+    """Time each operator of the graph as it runs, after the runtime's own fusions."""
     with tempfile.TemporaryDirectory() as folder:
         runner = OnnxRunner(graph.path, threads=threads, profile=Path(folder, "profile"))
         for _ in range(PROFILED_RUNS):

@@ -45,7 +45,7 @@ class Exclusions:
         return type(self)(patterns | set(map(_tidy, exclude)))
 
     def matches(self, path: str) -> bool:
-        """Whether a pattern names this very file or folder."""
+        """Return whether a pattern names this very file or folder."""
         names = path.split("/")
         return any(
             len(parts) <= len(names) and all(map(re.Pattern.match, parts[::-1], names[::-1]))
@@ -53,7 +53,7 @@ class Exclusions:
         )
 
     def covers(self, path: str, root: str) -> bool:
-        """Whether a walk from `root` would stop at this file, or at a folder on the way."""
+        """Return whether a walk from `root` would skip this file, or a folder above it."""
         while len(path) > len(root):
             if self.matches(path):
                 return True

@@ -69,7 +69,7 @@ class Gazetteer:
         self._db.close()
 
     def towns_near(self, lat: float, lon: float, km: float) -> list[tuple[float, Town]]:
-        """Each town within `km`, with its distance, nearest first."""
+        """Return each town within `km`, with its distance, nearest first."""
         rise = km / _KM_A_DEGREE
         run = min(rise / max(math.cos(math.radians(abs(lat) + rise)), 1e-6), 180)
         found = {}
@@ -82,7 +82,7 @@ class Gazetteer:
         return sorted(found.values(), key=lambda pair: (pair[0], pair[1].place.id))
 
     def areas_around(self, place: Place) -> Iterator[Place]:
-        """Its region, its country and its continent."""
+        """Return a place's region, country and continent."""
         while place.parent is not None:
             row = self._db.execute("SELECT * FROM areas WHERE id = ?", [place.parent]).fetchone()
             yield (place := Place(*row))
@@ -98,7 +98,7 @@ class Gazetteer:
 
 
 def pack_names(doubts: Mapping[str, Doubt]) -> str:
-    """Each `name_key` after the digit of its doubt."""
+    """Join the names for storage, each `name_key` after the digit of its doubt."""
     return ",".join(f"{doubt:d}{key}" for key, doubt in sorted(doubts.items()))
 
 
@@ -115,7 +115,7 @@ def _units(degrees: float) -> int:
 
 
 def _distance_km(lat: float, lon: float, other_lat: float, other_lon: float) -> float:
-    """On a flat map, which is near enough at these distances."""
+    """Return the distance on a flat map, which is near enough at this range."""
     east = ((other_lon - lon + 180) % 360 - 180) * math.cos(math.radians((lat + other_lat) / 2))
     return math.hypot(other_lat - lat, east) * _KM_A_DEGREE
 

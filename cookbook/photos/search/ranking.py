@@ -14,13 +14,13 @@ CONDITIONS = ("time", "location", "people")
 
 
 def fit_of(conditions: Mapping[str, Values], weights: Weights) -> Values:
-    """How well each photo meets the sentence's date, place and people together."""
+    """Return how well each photo meets the sentence's date, place and people together."""
     fit: Values = np.sum([getattr(weights, name) * conditions[name] for name in CONDITIONS], axis=0)
     return fit
 
 
 def best_of_each_fit(logits: Values, fit: Values, count: int) -> NDArray[np.int64]:
-    """The candidates. A photo competes on content only with those that fit just as well."""
+    """Pick candidates. A photo competes on content only with those that fit just as well."""
     order = np.lexsort((-logits, fit))
     place_in_group = np.arange(len(order)) - np.searchsorted(fit[order], fit[order])
     return np.sort(order[place_in_group < count])
@@ -45,7 +45,7 @@ def freshness_signal(age_days: Values, half_life_days: float) -> Values:
 def score_shares(
     logits: Values | None, conditions: Mapping[str, Values], age_days: Values, ranking: Ranking
 ) -> dict[str, Values]:
-    """Each signal times its weight. A photo's score is their sum. No content means no logits."""
+    """Return each signal times its weight. A photo's score is their sum."""
     fit = fit_of(conditions, ranking.weights)
     semantic = 0 * fit if logits is None else semantic_signal(logits, fit, ranking.semantic_span)
     freshness = freshness_signal(age_days, ranking.freshness_half_life_days)

@@ -43,7 +43,7 @@ class Searcher:
         exact: bool = False,
         prepack_weights: bool = True,
     ) -> None:
-        """Without `prepack_weights` it starts sooner, and answers a little slower."""
+        """Open a library. Without `prepack_weights` it starts sooner, and answers slower."""
         self._folder, self._prepack = folder, prepack_weights
         self.fixed_today, self.personal = today, personal or {}
         self._bundle_id, self._state = "", ("", False)

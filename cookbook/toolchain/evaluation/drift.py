@@ -79,7 +79,7 @@ def _mean(values: NDArray[np.float64]) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class DriftReport(Drift, Report):
-    """How far two bundles' vectors lie apart. Its attributes are the keys of the command's JSON.
+    """How far two bundles' vectors lie apart.
 
     Attributes:
         ok: The verdict is `compatible`.

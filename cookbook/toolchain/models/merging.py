@@ -58,7 +58,7 @@ class MergingTower(torch.nn.Module):
         return layer.out_proj((attention @ values).transpose(1, 2).flatten(2)), parts[1], attention
 
     def _pool(self, tokens: Tensor, sizes: Tensor | None) -> Tensor:
-        """The checkpoint's head, reordered: it pools first, and so projects one token, not all."""
+        """Run the checkpoint's head, reordered to pool first and so project only one token."""
         head = self.tower.head
         pooled = _softmax(self.probes @ tokens.transpose(1, 2), sizes) @ tokens
         values = (pooled.transpose(0, 1) @ self.to_value).reshape(1, 1, -1) + self.value_bias
@@ -68,12 +68,12 @@ class MergingTower(torch.nn.Module):
 
 
 def _softmax(scores: Tensor, sizes: Tensor | None, share: float = 1) -> Tensor:
-    """A merged token draws about as much attention as its patches would together."""
+    """Weight attention, so that a merged token draws about as much as its patches would."""
     return torch.softmax(scores if sizes is None else scores + share * sizes.log(), -1)
 
 
 def choose_groups(keys: Tensor, importance: Tensor, count: int) -> Tensor:
-    """Each token's shares in the tokens that stay: a column for each, and a row for each stayer.
+    """Return each token's shares in those that stay: a column a token, a row a kept one.
 
     A token may give way only to a more important one. Those go that lose the least by it: their
     importance times their distance to the nearest such token. They go in rounds, and hand their
@@ -96,7 +96,7 @@ def choose_groups(keys: Tensor, importance: Tensor, count: int) -> Tensor:
 
 
 def merge(tokens: Tensor, sizes: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """Each group's mean, at its members' mean length: a plain mean would be shorter."""
+    """Average each group, rescaled to its members' mean norm: a plain mean would be shorter."""
     members = groups * sizes
     totals = members.sum(2, keepdim=True)
     sums = members @ tokens

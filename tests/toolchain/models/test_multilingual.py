@@ -58,5 +58,5 @@ def test_the_token_table_stays_on_disk(bundle, default_bundle):
         return int(run([sys.executable, "-c", PEAK_OF_ONE_QUERY, bundle.folder]).stdout) / 1e3
 
     table_mb = 256_000 * 768 / 1e6
-    assert bundle.size_mb("text") < 2 * table_mb  # the table is int8
+    assert bundle.part("text").graph.size_mb < 2 * table_mb  # the table is int8
     assert peak_mb(bundle) < peak_mb(default_bundle) + table_mb / 3

@@ -95,7 +95,7 @@ def test_the_largest_products_do_not_saturate(ones, bits, activations):
     np.testing.assert_allclose(run_onnx(quantized, [np.ones_like(SAMPLES[0])]), 64, rtol=1e-4)
 
 
-def test_a_loud_token_leaves_the_others_their_precision(ones):
+def test_an_outlier_token_leaves_the_others_their_precision(ones):
     tokens = np.abs(SAMPLES[0]) * np.float32([1000, 1, 1, 1, 1, 0])[:, None]
     exact = run_onnx(ones, [tokens])
 

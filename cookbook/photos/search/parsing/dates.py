@@ -117,7 +117,7 @@ def _join_years(mentions: list[Mention], reading: Reading) -> list[Mention]:
 
 
 def _is_a_noun(part: Mention, year: Mention, reading: Reading) -> bool:
-    """As in `a protest march last year`, and `last year's christmas tree`."""
+    """Detect a false date, as in `a protest march last year` or `last year's christmas tree`."""
     sentence = reading.sentence
     if not part.meaning.doubtful:
         return False
@@ -170,7 +170,7 @@ def _join_ranges(mentions: list[Mention], reading: Reading) -> list[Mention]:
 
 
 def _range(opening: Mention, closing: Mention, reading: Reading) -> Meaning:
-    """A side without a year is the nearest one to the other side."""
+    """Join two dates into a range. A side without a year takes the nearest to the other side."""
     first, last = opening.meaning, closing.meaning
 
     def onward(start: date) -> Days:
@@ -219,7 +219,7 @@ def _each(meaning: Meaning, years: range) -> list[Days]:
 
 
 def _open_end(mention: Mention, reading: Reading) -> tuple[str, int, int] | None:
-    """The word that leaves a range open, as `since` does, and the span with that word."""
+    """Find a word that leaves a range open, such as `since`, and the span that includes it."""
     text = reading.sentence.folded
     if opening := _OPENING.search(text, max(mention.start - 20, 0), mention.start):
         return opening[1], opening.start(), mention.end
@@ -237,7 +237,7 @@ def _opened(word: str, days: Days, today: date) -> Days:
 
 
 def _merged(found: list[Days]) -> list[Days]:
-    """In order. `after 2019 and before 2022` is one range, and so are any that overlap."""
+    """Sort ranges, and merge those that overlap or pair up, as `after 2019 and before 2022`."""
     befores = [days for days in found if days.first <= _EARLIEST]
     if len(found) == 2 and len(befores) == 1 and max(found).first <= befores[0].last:
         return [Days(max(found).first, min(days.last for days in found))]

@@ -60,7 +60,7 @@ def on(*days: Days) -> Meaning:
 
 
 def personal_day(name: str, reading: Reading) -> tuple[int, int] | None:
-    """The saved day, or None with a note on how to save it."""
+    """Return the saved day, or None after noting how to save it."""
     if name not in reading.personal:
         flag = "Pass --birthday MM-DD, or save" if name == "birthday" else "Save"
         reading.notes.append(

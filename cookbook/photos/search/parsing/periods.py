@@ -45,7 +45,7 @@ def days_of(month: int, first: int, last: int | None = None) -> Yearly:
 
 
 def each_year(month: int, day: int) -> Yearly:
-    """A birthday on 29 February is kept on the 28th or on 1 March, so both count."""
+    """Return a yearly day. For 29 February, the 28th and 1 March both count in other years."""
 
     def in_year(year: int) -> Days:
         try:
@@ -57,7 +57,7 @@ def each_year(month: int, day: int) -> Yearly:
 
 
 def third_of(period: Yearly, third: int) -> Yearly:
-    """The early (0), middle (1) or late (2) part."""
+    """Return a period's early (0), middle (1) or late (2) part."""
 
     def in_year(year: int) -> Days:
         first, last = period(year)
@@ -68,7 +68,7 @@ def third_of(period: Yearly, third: int) -> Yearly:
 
 
 def calendar_unit(today: date, unit: str, back: int) -> Days:
-    """The day, weekend, week (from Monday), month or year that lies `back` before today's."""
+    """Return the day, weekend, week (from Monday), month or year `back` before today's."""
     if unit == "day":
         return around(today - back * _DAY)
     if unit == "week":

@@ -89,7 +89,7 @@ def _is_meant(sentence: Sentence, phrase: Phrase, doubt: Doubt) -> bool:
 
 
 def _narrowed(named: list[tuple[KnownPlace, ...]]) -> list[KnownPlace]:
-    """`Paris, Texas` is one place. `Paris and Rome` are two, and a photo may be of either."""
+    """Read `Paris, Texas` as one place, and `Paris and Rome` as either of two."""
     kept = dict(enumerate(named))
     for at, places in enumerate(named):
         for other, areas in enumerate(named):

@@ -46,7 +46,7 @@ class Query:
         }
 
     def described(self) -> dict[str, str]:
-        """The parts that the sentence had, in words."""
+        """Return the parts that the sentence had, in words."""
         ranges = [" to ".join(dict.fromkeys(map(str, days))) for days in self.dates]
         if len(ranges) > _RANGES_SHOWN:
             ranges = [f"{ranges[-1]} and {len(ranges) - 1} earlier ranges"]
@@ -62,7 +62,7 @@ class Query:
 def read_query(
     text: str, library: Database, today: date, personal: Mapping[str, facts.MonthDay]
 ) -> Query:
-    """`personal` days stand in for those that the library has saved."""
+    """Parse a sentence. `personal` days override those that the library has saved."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"A query may have {MAX_CHARACTERS:,} characters.", "Shorten this one.")
     if len(text) > _LONGEST_READ:

@@ -72,7 +72,7 @@ class Sentence:
         return min(self._marks[start:end]) >= " "
 
     def follows(self, start: int, pattern: str) -> bool:
-        """Whether `pattern` stands just before a position."""
+        """Look for `pattern` just before a position."""
         before = "".join(self._marks[max(start - _CONTEXT, 0) : start])
         return re.search(rf"(?:{START}|(?=[^a-z]))(?:{pattern})\s*$", before) is not None
 
@@ -81,11 +81,11 @@ class Sentence:
         return re.match(rf"\s*(?:{pattern})(?:{END}|(?<![a-z]))", after) is not None
 
     def ends_phrase(self, end: int) -> bool:
-        """No noun follows, as one does in `in nice weather` or `at christmas markets`."""
+        """Return whether no noun follows, as one does in `in nice weather`."""
         return self.precedes(end, rf"$|[,.;:!?)&、。]|{TAKEN}|[{HAN}]|{_LINKS}")
 
     def is_capitalised(self, start: int) -> bool:
-        """In a way that only a name would be."""
+        """Return whether a word is capitalised where only a name would be."""
         return self._case_tells and start > 0 and self.text[start].isupper()
 
     def stands_alone(self, start: int, end: int) -> bool:
@@ -95,7 +95,7 @@ class Sentence:
         return not self._without(f"{self.folded[:start]}{DATE * (end - start)}{self.folded[end:]}")
 
     def content(self) -> str:
-        """What the text tower sees. A sentence from which nothing was taken stays as typed."""
+        """Return what the text tower sees. If nothing was taken out, it stays as typed."""
         return self._without(self.folded) if re.search(TAKEN, self.folded) else self._typed
 
     def _without(self, marked: str) -> str:
@@ -121,7 +121,7 @@ class Phrase(NamedTuple):
 
 
 def phrases(sentence: Sentence) -> list[Phrase]:
-    """The longest first, so that `New York` is tried before `York`."""
+    """List runs of words, longest first, so that `New York` is tried before `York`."""
     text = sentence.folded
     units, found = list(UNIT.finditer(text)), []
     for at, first in enumerate(units):
