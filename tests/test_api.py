@@ -299,6 +299,7 @@ def test_a_missed_budget_raises_with_the_best_that_was_reached(classifier, tmp_p
         ({"out": ""}, "empty"),
         ({"threads": 0}, "1 or more"),
         ({"model": {"weight": EXAMPLE}}, "dict is no model"),
+        ({"model": torch.jit.script(nn.Flatten())}, "TorchScript"),
     ],
 )
 def test_mistakes_in_an_export_are_named(module, tmp_path, change, said):

@@ -182,7 +182,7 @@ class Bundle(Report):
         if is_embedder or not is_one_row or scores.dtype.kind != "f":
             raise InputError(
                 f"{self.folder} is no classifier: its first output is not one row of class scores.",
-                "Call run() for its arrays.",
+                "Call run() for its arrays. A classifier must be exported with a batch of one.",
             )
         if isinstance(input, np.ndarray) and (input.dtype, input.shape[2:]) == (np.uint8, (3,)):
             input = Image.fromarray(input)

@@ -165,6 +165,11 @@ class ByName(torch.nn.Module):
 
 def from_module(module: torch.nn.Module, examples: Any) -> LoadedModel:
     """Pair a module with its examples: a tensor, a sequence of them, or a dict by keyword."""
+    if isinstance(module, torch.jit.ScriptModule):
+        raise InputError(
+            "The model is TorchScript, which the converters do not take.",
+            "Pass the module that it was made from, with the same state_dict() loaded.",
+        )
     names = tuple(examples) if isinstance(examples, Mapping) else ()
     given = list(examples.values()) if names else examples
     given = given if isinstance(given, tuple | list) else [given]
