@@ -125,7 +125,7 @@ private:
             (value.front() == '"' || value.front() == '\'')) {
             value = value.substr(1, value.size() - 2);
         }
-        if (!values_.emplace(key, value).second) fail(key + " stands twice");
+        if (!values_.emplace(key, value).second) fail(key + " is given twice");
     }
 
     std::map<std::string, std::string> values_;

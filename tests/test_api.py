@@ -136,7 +136,7 @@ def reader(module, tiny_bundle, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_a_pages_python_runs(page, reader, capsys):
     code = "\n".join(re.findall(r"```python\n(.+?)```", (ROOT / page).read_text(), re.S))
-    exec(code, reader | {"MEAN": MEAN, "STD": STD})
+    exec(code, reader | {"x": EXAMPLE, "MEAN": MEAN, "STD": STD, "CLASSES": ["cat", "dog"]})
     assert "cosine" in capsys.readouterr().out
     assert cookbook.load("int8").predict("cat.jpg")[0].label == "cat"
 

@@ -123,7 +123,7 @@ def test_an_ini_as_people_save_it(classify):
         ("mean =", "maen =", "input.maen is unknown, and input.mean is missing"),
         ("123.675", "123,675", "three numbers"),
         ("threads = 1", "threads = 0", "runtime.threads"),
-        ("width = 224", "width = 224\nwidth = 100", "stands twice"),
+        ("width = 224", "width = 224\nwidth = 100", "is given twice"),
         ("use_vulkan = false", "use_vulkan = true", "without Vulkan"),
         ("bin = model.bin", "bin = other.bin", "Cannot open"),
         ("out0", "prob", "no output prob"),

@@ -11,7 +11,6 @@ from PIL import Image
 import cookbook
 from cookbook.backends.agreement import measure_parity
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
-from cookbook.bundle.snapshot import SIDES
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.photos import decode_photo, load_photo, to_tensor
 from cookbook.inputs.tokens import Tokenizer
@@ -110,7 +109,7 @@ def test_float_and_int8_agree_with_transformers(precise_bundle, reference, tmp_p
         image, text = load_image_encoder(bundle), load_text_encoder(bundle)
         assert measure_parity(expected[0], image.embed_photos(photos)).cosine_min > least
         assert measure_parity(expected[1], text.embed_texts(captions)).cosine_min > least
-    assert sum(map(precise_bundle.size_mb, SIDES)) < sum(map(float_bundle.size_mb, SIDES)) / 3
+    assert precise_bundle.size_mb() < float_bundle.size_mb() / 3
 
 
 @pytest.mark.release
