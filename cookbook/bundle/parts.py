@@ -105,6 +105,8 @@ def write_search_probes(folder: Path, snapshot: SearchSnapshot) -> None:
         runner = snapshot.graph_in(folder, side).on_cpu().open(1)
         tensors = _tower_inputs(raw, tokenizer if side == "text" else snapshot.preprocessing)
         stored[f"{side}_vectors"] = np.stack([unit_vector(runner, tensor) for tensor in tensors])
+    # The order shapes the file's digest, and so the name under which a library keeps the bundle.
+    stored = {key: stored[key] for key in ("pixels", "image_vectors", "sentences", "text_vectors")}
     np.savez_compressed(folder / PROBES, **stored)  # type: ignore[arg-type]
 
 
