@@ -7,7 +7,7 @@ from cookbook.photos.search.parsing.mentions import Meaning, Reading, Rules, on,
 from cookbook.photos.search.parsing.periods import HOLIDAYS, Days
 from cookbook.photos.search.parsing.sentence import PERSON
 
-RULES = Rules(whole_words=False)
+RULES = Rules(whole_words=False, needs=r"[^\x00-\x7f]")
 
 _DIGITS = {**dict(zip("〇一二三四五六七八九", range(10), strict=True)), "零": 0, "两": 2, "兩": 2}
 _NUMBER = r"(?:\d{1,3}|[一二两兩三四五六七八九]?十[一二三四五六七八九]?|[一二两兩三四五六七八九])"

@@ -14,7 +14,7 @@ from cookbook.photos.search.parsing.mentions import Meaning, Mention, Reading, R
 from cookbook.photos.search.parsing.periods import Days, each_year, whole_year
 from cookbook.photos.search.parsing.sentence import DATE, DETERMINER, END, START
 
-_RULES = (*numeric.RULES, *chinese.RULES, *english.RULES, *numeric.YEARS)
+_RULES = (numeric.RULES, chinese.RULES, english.RULES, numeric.YEARS)
 _EARLIEST = date(1800, 1, 1)
 _DAY = timedelta(days=1)
 _MOST_MENTIONS = 50
@@ -63,13 +63,14 @@ def take_dates(reading: Reading, first_year: int) -> list[Days]:
 
 def saved_day_spans(reading: Reading) -> list[range]:
     text = reading.sentence.folded
-    return [range(*m.span()) for pattern, _ in _saved_days(reading) for m in pattern.finditer(text)]
+    return [range(*m.span()) for said, _ in _saved_days(reading) for m in re.finditer(said, text)]
 
 
 def _find(reading: Reading) -> list[Mention]:
     free, mentions = reading.sentence.folded, []
-    for pattern, handler in (*_saved_days(reading), *_RULES):
-        for match in pattern.finditer(free):
+    possible = [rule for rules in _RULES for rule in rules.for_text(free)]
+    for pattern, handler in (*_saved_days(reading), *possible):
+        for match in re.finditer(pattern, free):
             try:
                 meaning = handler(match, reading)
             except (ValueError, OverflowError) as error:
@@ -82,11 +83,11 @@ def _find(reading: Reading) -> list[Mention]:
     return sorted(mentions, key=lambda mention: mention.start)
 
 
-def _saved_days(reading: Reading) -> Iterator[tuple[re.Pattern[str], RuleHandler]]:
+def _saved_days(reading: Reading) -> Iterator[tuple[str, RuleHandler]]:
     """Days saved under other names than those that the languages' own rules know."""
     for name in sorted(set(reading.personal) - {"birthday", "anniversary"}, key=len, reverse=True):
         spelling = "[ '的-]*".join(name_key(name.replace("的", "")).split())
-        yield re.compile(rf"{START}(?:my |our )?{spelling}{END}"), partial(_saved_day, name)
+        yield rf"{START}(?:my |our )?{spelling}{END}", partial(_saved_day, name)
 
 
 def _saved_day(name: str, match: re.Match[str], reading: Reading) -> Meaning:

@@ -8,7 +8,7 @@ from cookbook.photos.search.parsing.mentions import Meaning, Reading, Rules, on,
 from cookbook.photos.search.parsing.numeric import YEAR
 from cookbook.photos.search.parsing.periods import HOLIDAYS, Days, Yearly
 
-RULES = Rules(whole_words=True)
+RULES = Rules(whole_words=True, needs="[a-z]")
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),

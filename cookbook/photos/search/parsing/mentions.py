@@ -41,15 +41,20 @@ class Reading:
 RuleHandler = Callable[[re.Match[str], Reading], Meaning | None]
 
 
-class Rules(list[tuple[re.Pattern[str], RuleHandler]]):
+class Rules(list[tuple[str, RuleHandler]]):
     """Patterns in the order that they are tried. An earlier one keeps what it matched."""
 
-    def __init__(self, *, whole_words: bool) -> None:
+    def __init__(self, *, whole_words: bool, needs: str) -> None:
         self._edges = (START, END) if whole_words else (r"(?<!\d)", "")
+        self._needs = needs  # a character class that every match holds
+
+    def for_text(self, text: str) -> list[tuple[str, RuleHandler]]:
+        """Skip rules that cannot match: compiling them takes longer than a search."""
+        return self if re.search(self._needs, text) else []
 
     def add(self, pattern: str) -> Callable[[RuleHandler], RuleHandler]:
         def register(handler: RuleHandler) -> RuleHandler:
-            self.append((re.compile(f"(?:{pattern})".join(self._edges)), handler))
+            self.append((f"(?:{pattern})".join(self._edges), handler))
             return handler
 
         return register

@@ -7,8 +7,8 @@ from datetime import date
 from cookbook.photos.search.parsing.mentions import Meaning, Reading, Rules, on
 from cookbook.photos.search.parsing.periods import around, months
 
-RULES = Rules(whole_words=True)
-YEARS = Rules(whole_words=True)  # tried last, when every longer phrase has had its turn
+RULES = Rules(whole_words=True, needs=r"\d")
+YEARS = Rules(whole_words=True, needs=r"\d")  # tried last, after every longer phrase
 
 YEAR = r"(?:19|20)\d\d"
 _NUMBERING = (
