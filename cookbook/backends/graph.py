@@ -13,7 +13,6 @@ from cookbook.backends import RUNTIMES, Runtime
 from cookbook.backends.config import RuntimeConfig
 from cookbook.core.errors import InputError
 from cookbook.core.files import contents_digest
-from cookbook.core.timing import own_peak_mb, time_in_turns
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -149,6 +148,8 @@ class Conversion:
 
 def footprint(graph: Graph, sample: Arrays) -> tuple[float, float]:
     """Return the better of two runs on one thread in ms, and this process's peak in MB."""
+    from cookbook.core.timing import own_peak_mb, time_in_turns
+
     times = time_in_turns({"run": graph.open(1).run}, [sample], rounds=2)
     return min(times["run"]), own_peak_mb()
 

@@ -234,20 +234,20 @@ class Bundle(Report):
     def vocabulary(self) -> bytes:
         return (self.folder / TOKENIZER).read_bytes()
 
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
+    def load_tokenizer(self) -> Tokenizer:
+        """Return a new one. It takes megabytes, which indexing should not have to hold."""
         return Tokenizer(self.vocabulary, self.search_snapshot.tokenizer)
 
     @property
     def parts(self) -> dict[str, Part]:
         return {name: self.part(name) for name in self.snapshot.graph_specs()}
 
-    def part(self, name: str | None = None) -> Part:
+    def part(self, name: str | None = None, tokenizer: Tokenizer | None = None) -> Part:
         """Return a graph with its probes. The first is the only one, or the image tower."""
         name = name or next(iter(self.snapshot.graph_specs()))
         if name not in self._parts:
             self.check_current()
-            tokenizer = self.tokenizer if name == "text" else None
+            tokenizer = (tokenizer or self.load_tokenizer()) if name == "text" else None
             self._parts[name] = read_part(self.folder, self.snapshot, name, tokenizer)
         return self._parts[name]
 

@@ -66,9 +66,10 @@ def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) ->
 def load_text_encoder(
     bundle: Bundle, *, threads: int = 1, prepack_weights: bool = True
 ) -> TextEncoder:
-    snapshot = bundle.search_snapshot
-    runner = bundle.part("text").open(threads, prepack_weights=prepack_weights)
-    return TextEncoder(runner, snapshot, bundle.tokenizer)
+    bundle.check_current()
+    snapshot, tokenizer = bundle.search_snapshot, bundle.load_tokenizer()
+    runner = bundle.part("text", tokenizer).open(threads, prepack_weights=prepack_weights)
+    return TextEncoder(runner, snapshot, tokenizer)
 
 
 class FeatureExtractor:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from html import escape
 from typing import Any
 
-from cookbook.core.text import printable
+from cookbook.core.text import html_text, printable
 
 _LONG_CELL = 24
 
@@ -65,7 +64,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         return "".join(
-            block.as_html() if isinstance(block, Table) else f"<p>{escape(printable(block))}</p>"
+            block.as_html() if isinstance(block, Table) else f"<p>{html_text(block)}</p>"
             for block in self.blocks()
             if block
         )
@@ -99,4 +98,4 @@ def _html_cell(tag: str, value: object, align: str) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else printable(value)
     # A long key or list has no spaces to break at, and would squeeze the columns beside it.
     wrap = ";overflow-wrap:anywhere;min-width:12em" if len(text) > _LONG_CELL else ""
-    return f'<{tag} style="text-align:{align}{wrap}">{escape(text)}</{tag}>'
+    return f'<{tag} style="text-align:{align}{wrap}">{html_text(text)}</{tag}>'

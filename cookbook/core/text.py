@@ -63,6 +63,12 @@ def printable(text: object) -> str:
     return "".join(ascii(char)[1:-1] if _is_unsafe(char) else char for char in str(text))
 
 
+def html_text(text: object) -> str:
+    from html import escape  # it loads a table of entities, which few commands need
+
+    return escape(printable(text))
+
+
 def _is_unsafe(character: str) -> bool:
     is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
     return is_control or unicodedata.bidirectional(character) in _BIDI_CONTROLS

@@ -1,9 +1,11 @@
 import json
 import shutil
+import weakref
 
 import pytest
 
 from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.encoders import load_text_encoder
 from cookbook.core.errors import InputError
 from cookbook.core.files import write_manifest
 
@@ -73,3 +75,9 @@ def test_a_users_file_is_never_replaced(folder, tiny_snapshot, beside_a_bundle):
     with pytest.raises(InputError, match=r"notes\.txt"), writing_bundle(folder, tiny_snapshot):
         pass
     assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_bundle_does_not_keep_a_dropped_encoders_tokenizer(folder):
+    bundle = Bundle.open(folder)
+    tokenizer = weakref.ref(load_text_encoder(bundle).tokenizer)
+    assert tokenizer() is None

@@ -4,7 +4,6 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from PIL import Image
 from cookbook.core.display import Blocks, Report
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
-from cookbook.core.text import printable
+from cookbook.core.text import html_text
 from cookbook.inputs.photos import load_photo
 from cookbook.inputs.preprocessing import make_preprocessing
 from cookbook.photos.search.hits import Hit
@@ -93,7 +92,7 @@ def answer_page(answer: SearchResult) -> str:
         '<meta name="color-scheme" content="light dark">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
-        f'<title>{_text(answer.title)}</title></head><body style="margin:1.5em">'
+        f'<title>{html_text(answer.title)}</title></head><body style="margin:1.5em">'
         f"{answer_html(answer.title, answer, links=True)}</body></html>\n"
     )
 
@@ -107,7 +106,7 @@ def answer_html(title: str, answer: SearchResult, *, links: bool = False) -> str
         return photo_figure(Path(hit.photo.path), caption, link=links, dim=not hit.matches)
 
     parts = "".join(
-        f'<span class="part">{kind}: <b>{_text(said)}</b></span>'
+        f'<span class="part">{kind}: <b>{html_text(said)}</b></span>'
         for kind, said in answer.query.described().items()
     )
     keys = "".join(
@@ -116,27 +115,27 @@ def answer_html(title: str, answer: SearchResult, *, links: bool = False) -> str
         if any(hit.signals[name] > 0 for hit in hits)
     )
     head = [f"<p>Read as {parts}</p>" if answer.query.has_conditions else ""]
-    head += [f'<p class="note">{_text(note)}</p>' for note in answer.notes]
+    head += [f'<p class="note">{html_text(note)}</p>' for note in answer.notes]
     head += [f"<p>Shares of the score:{keys}</p>" if keys else ""]
     return photo_grid(title, parallel_map(figure, hits), head)
 
 
 def photo_grid(title: str, figures: Iterable[str], head: Sequence[str] = ()) -> str:
     return (
-        f'{_STYLE}<div class="cookbook"><p class="title">{_text(title)}</p>{"".join(head)}'
+        f'{_STYLE}<div class="cookbook"><p class="title">{html_text(title)}</p>{"".join(head)}'
         f'<div class="grid">{"".join(figures)}</div></div>'
     )
 
 
 def photo_figure(path: Path, caption_html: str, *, link: bool = False, dim: bool = False) -> str:
     try:
-        picture = f'<img alt="{_text(path.name)}" src="{_thumbnail(path)}">'
+        picture = f'<img alt="{html_text(path.name)}" src="{_thumbnail(path)}">'
     except InputError:
         picture = "changed since indexing"
-    target = f' href="{escape(path.absolute().as_uri())}"' if link else ""
+    target = f' href="{html_text(path.absolute().as_uri())}"' if link else ""
     return (
         f'<figure class="{"miss" if dim else "match"}"><a class="frame"{target}>{picture}</a>'
-        f"<figcaption>{caption_html}<small>{_text(path.name)}</small></figcaption></figure>"
+        f"<figcaption>{caption_html}<small>{html_text(path.name)}</small></figcaption></figure>"
     )
 
 
@@ -152,7 +151,7 @@ def _caption(hit: Hit, longest: float) -> str:
     known = " · ".join(filter(None, (day, hit.photo.place, ", ".join(capture.people))))
     return (
         f'<div class="bar">{bar}</div><b>{hit.score:.2f}</b> '
-        f'<span class="why">{_text(", ".join(hit.why))}</span><small>{_text(known)}</small>'
+        f'<span class="why">{html_text(", ".join(hit.why))}</span><small>{html_text(known)}</small>'
     )
 
 
@@ -163,7 +162,3 @@ def _thumbnail(path: Path) -> str:
     jpeg = io.BytesIO()
     Image.fromarray(decoded.pixels).resize((width, height)).save(jpeg, "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))

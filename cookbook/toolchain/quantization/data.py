@@ -86,10 +86,10 @@ def split_data(
         asked = _batch_answers(bundle, source, held, metric)
     _check_answers(metric, has_answers=bool(asked))
     if bundle.is_for_search:
-        demo = demo_captions().captions
+        demo, tokenizer = demo_captions().captions, bundle.load_tokenizer()
         sentences = [text for text, _ in asked] or demo[:-CALIBRATION_ROWS][: len(held)]
         for side, texts in ((calibration, demo[-len(tuning) :]), (held_out, sentences)):
-            side["text"] = [{"tokens": bundle.tokenizer.encode(text).ids} for text in texts]
+            side["text"] = [{"tokens": tokenizer.encode(text).ids} for text in texts]
     return Split(calibration, held_out, _metric(bundle, metric, held, asked))
 
 
