@@ -115,10 +115,10 @@ def _methods(name: str, item: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _signature(name: str, item: Any) -> str:
-    """Format a call's parameters without their annotations, wrapped as ruff would."""
+    """Format a call's parameters without their annotations."""
     parameters = inspect.signature(item).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    inside = str(inspect.Signature(bare))[1:-1]
+    inside = str(inspect.Signature(bare))[1:-1].replace("'", '"')
     if len(line := f"{name}({inside})") <= _WIDTH:
         return line
     lines = [""]

@@ -76,7 +76,7 @@ def advice(*runs: Any) -> str:
         ),
         (
             "02",
-            "Compute HardSwish on the int8 codes",
+            "Compute HardSwish on the raw int8 values",
             f"Wrong for {micro['wrong_of_256']['tutorial']} of 256 inputs",
             "Use a table of the 256 answers",
         ),
