@@ -80,7 +80,9 @@ def export(
         CheckError: The converter failed, or its graph disagrees with torch. Nothing is written.
 
     Example:
-        bundle = cookbook.export(module, (example,), to="ncnn", out="float", labels=["cat", "dog"])
+        exported = cookbook.export(
+            model, (example,), to="ncnn", out="float", mean=MEAN, std=STD, labels=["cat", "dog"]
+        )
     """
     check_choice("way", via, ("torch", "onnx"))
     check_at_least(1, threads=threads)
