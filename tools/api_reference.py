@@ -55,7 +55,7 @@ The functions above return these, and there is no need to import them. Read them
 What a function returns prints as its command does, shows as a table or pictures in Jupyter, and
 gives its command's JSON from `as_json()`."""
 
-_WIDTH = 96
+_WIDTH = 76  # what a code block of the book holds, after the indent
 
 
 def reference() -> str:
