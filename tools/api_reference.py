@@ -1,6 +1,7 @@
 """Write docs/api.md from the docstrings of the public names."""
 
 import inspect
+import textwrap
 from collections.abc import Iterator
 from importlib import import_module
 from pkgutil import resolve_name
@@ -121,12 +122,8 @@ def _signature(name: str, item: Any) -> str:
     inside = str(inspect.Signature(bare))[1:-1].replace("'", '"')
     if len(line := f"{name}({inside})") <= _WIDTH:
         return line
-    lines = [""]
-    for word in inside.split(", "):
-        if len(lines[-1]) + len(word) > _WIDTH:
-            lines.append("")
-        lines[-1] += f" {word},"
-    return "\n".join([f"{name}(", *(f"   {line}" for line in lines), ")"])
+    lines = textwrap.wrap(f"{inside},", _WIDTH, break_on_hyphens=False)
+    return "\n".join([f"{name}(", *(f"    {line}" for line in lines), ")"])
 
 
 def _docstring(item: Any) -> Iterator[str]:
