@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,15 +15,8 @@ from PIL import Image
 from cookbook.backends import RUNTIMES
 from cookbook.backends.graph import Runner, Specs
 from cookbook.bundle.parts import PROBES, TOKENIZER, Part, read_part
-from cookbook.bundle.snapshot import (
-    NETWORK,
-    SIDES,
-    NetworkSnapshot,
-    SearchSnapshot,
-    Snapshot,
-    for_search,
-)
-from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, snapshot_text
+from cookbook.bundle.snapshot import SearchSnapshot, Snapshot, for_search
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
 from cookbook.core.display import Blocks, Report, Table, abridged
 from cookbook.core.errors import (
     CheckError,
@@ -39,7 +32,6 @@ from cookbook.core.files import (
     read_manifest,
     short_digest,
     verify_manifest,
-    write_manifest,
 )
 from cookbook.core.text import read_text
 from cookbook.inputs.arrays import to_array
@@ -106,7 +98,7 @@ class Bundle(Report):
                 "FOLDER', or with 'cookbook export'.",
             )
         try:
-            digests = verify_manifest(folder, {*unused, *_config_files()})
+            digests = verify_manifest(folder, {*unused, *config_files()})
             _require(digests, [FILE_IN_BUNDLE, PROBES])
             snapshot = read_snapshot(folder)
             for name in snapshot.graph_specs():
@@ -305,52 +297,11 @@ class Bundle(Report):
         return self._runners[name]
 
 
-@contextmanager
-def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
-    """Yield a folder to fill with graphs, tokenizer, labels and probes. It is then sealed."""
-    check_replaceable(folder)
-    with atomic_folder(folder) as draft:
-        yield draft
-        if isinstance(snapshot, NetworkSnapshot):
-            _write_app_config(draft, snapshot)
-        (draft / FILE_IN_BUNDLE).write_bytes(snapshot_text(snapshot).encode())
-        write_manifest(draft)
-
-
 def read_labels(file: Path) -> list[str]:
     return read_text(file, _LABELS_LIMIT_MB).rstrip().splitlines()
 
 
-def check_replaceable(folder: Path) -> None:
-    """Refuse a folder that holds anything but an older bundle."""
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a bundle is a folder.", "Choose another --out.")
-    names = {path.name for path in folder.iterdir()} - {".DS_Store", "Thumbs.db"}
-    try:
-        ours = {MANIFEST, *read_manifest(folder)}
-    except DamagedError:
-        graphs = (f for stem in (*SIDES, NETWORK) for r in RUNTIMES.values() for f in r.files(stem))
-        usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, TOKENIZER, GAZETTEER, LABELS}
-        ours = {*usual, *graphs, *_config_files()} if PROBES in names else set()
-    if foreign := sorted(names - ours):
-        raise InputError(
-            f"{folder} holds '{foreign[0]}', which is not part of a bundle and would be lost.",
-            "Choose a new or empty folder for --out.",
-        )
-
-
-def _write_app_config(draft: Path, snapshot: NetworkSnapshot) -> None:
-    graph = snapshot.graph_in(draft)
-    if name := graph.runtime.config_file:
-        labels = LABELS if (draft / LABELS).exists() else ""
-        settings = snapshot.preprocessing, snapshot.feature_version, snapshot.threads, labels
-        text = graph.runner_module().app_config(graph, *settings)
-        (draft / name).write_text(text, encoding="utf-8")
-
-
-def _config_files() -> list[str]:
+def config_files() -> list[str]:
     return [runtime.config_file for runtime in RUNTIMES.values() if runtime.config_file]
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cookbook.backends import RUNTIMES
-from cookbook.bundle.bundle import GAZETTEER, Bundle, check_replaceable, writing_bundle
+from cookbook.bundle.bundle import GAZETTEER, Bundle
 from cookbook.bundle.cache import cached_bundle_at, gazetteer_key
 from cookbook.bundle.parts import TOKENIZER, write_search_probes
 from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.cache import cached_folder, fresh_log
 from cookbook.core.errors import InputError, needs_extra, reporting_os_errors
 from cookbook.core.files import PathLike, to_path

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cookbook.bundle.bundle import Bundle, check_replaceable, read_labels
+from cookbook.bundle.bundle import Bundle, read_labels
+from cookbook.bundle.writing import check_replaceable
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import (
     InputError,

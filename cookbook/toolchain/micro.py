@@ -11,7 +11,8 @@ from cookbook.backends.agreement import LIMITS, Agreement, measure_agreement
 from cookbook.backends.config import Quantization, RuntimeConfig
 from cookbook.backends.graph import Arrays, samples_digest
 from cookbook.backends.tflite_micro.runner import MicroRunner
-from cookbook.bundle.bundle import Bundle, check_replaceable, writing_bundle
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.cache import fresh_log
 from cookbook.core.display import PlainReport, Report, Table
 from cookbook.core.errors import CheckError, InputError, needs_extra

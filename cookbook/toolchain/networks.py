@@ -6,10 +6,11 @@ from pathlib import Path
 
 from cookbook.backends.config import PLAIN_ONNX, RuntimeConfig
 from cookbook.backends.graph import samples_digest
-from cookbook.bundle.bundle import LABELS, Bundle, check_replaceable, writing_bundle
+from cookbook.bundle.bundle import LABELS, Bundle
 from cookbook.bundle.cache import BUNDLE_SOURCES, exporter_key
 from cookbook.bundle.parts import write_network_probes
 from cookbook.bundle.snapshot import RECORDS, NetworkSnapshot
+from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.cache import cache_path, cached, fresh_log, source_digest
 from cookbook.core.errors import CheckError
 from cookbook.core.progress import announce

@@ -12,9 +12,10 @@ import numpy as np
 import torch
 
 from cookbook.backends.agreement import LIMITS, Agreement, measure_agreement
-from cookbook.bundle.bundle import Bundle, check_replaceable
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.bundle.snapshot import Tensor
+from cookbook.bundle.writing import check_replaceable
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.files import atomic_folder

@@ -4,8 +4,9 @@ import weakref
 
 import pytest
 
-from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_text_encoder
+from cookbook.bundle.writing import writing_bundle
 from cookbook.core.errors import InputError
 from cookbook.core.files import write_manifest
 

@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from cookbook.backends import RUNTIMES
-from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.diff import diff_snapshots
 from cookbook.bundle.encoders import load_text_encoder
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
+from cookbook.bundle.writing import writing_bundle
 from cookbook.core.display import abridged
 from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.processes import usable_cores

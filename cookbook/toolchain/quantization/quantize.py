@@ -14,9 +14,10 @@ from typing import Any, Literal
 
 from cookbook.backends.config import Calibration, Quantization
 from cookbook.backends.graph import Arrays, Graph
-from cookbook.bundle.bundle import GAZETTEER, LABELS, Bundle, check_replaceable, writing_bundle
+from cookbook.bundle.bundle import GAZETTEER, LABELS, Bundle
 from cookbook.bundle.parts import TOKENIZER, write_network_probes, write_search_probes
 from cookbook.bundle.snapshot import NETWORK, SearchSnapshot
+from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.display import Blocks, Report, Table
 from cookbook.core.errors import (
     CheckError,

@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from cookbook.bundle.bundle import Bundle, writing_bundle
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.writing import writing_bundle
 from cookbook.inputs.folders import walk_photos
 from cookbook.inputs.metadata import Capture
 from cookbook.photos.library import galleries

@@ -1,0 +1,54 @@
+"""Writing a bundle's folder: whole or not at all, and never over other files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cookbook.backends import RUNTIMES
+from cookbook.bundle.bundle import GAZETTEER, LABELS, config_files
+from cookbook.bundle.parts import PROBES, TOKENIZER
+from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, Snapshot
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, snapshot_text
+from cookbook.core.errors import DamagedError, InputError
+from cookbook.core.files import MANIFEST, atomic_folder, read_manifest, write_manifest
+
+
+@contextmanager
+def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
+    """Yield a folder to fill with graphs, tokenizer, labels and probes. It is then sealed."""
+    check_replaceable(folder)
+    with atomic_folder(folder) as draft:
+        yield draft
+        if isinstance(snapshot, NetworkSnapshot):
+            _write_app_config(draft, snapshot)
+        (draft / FILE_IN_BUNDLE).write_bytes(snapshot_text(snapshot).encode())
+        write_manifest(draft)
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse a folder that holds anything but an older bundle."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a bundle is a folder.", "Choose another --out.")
+    names = {path.name for path in folder.iterdir()} - {".DS_Store", "Thumbs.db"}
+    try:
+        ours = {MANIFEST, *read_manifest(folder)}
+    except DamagedError:
+        graphs = (f for stem in (*SIDES, NETWORK) for r in RUNTIMES.values() for f in r.files(stem))
+        usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, TOKENIZER, GAZETTEER, LABELS}
+        ours = {*usual, *graphs, *config_files()} if PROBES in names else set()
+    if foreign := sorted(names - ours):
+        raise InputError(
+            f"{folder} holds '{foreign[0]}', which is not part of a bundle and would be lost.",
+            "Choose a new or empty folder for --out.",
+        )
+
+
+def _write_app_config(draft: Path, snapshot: NetworkSnapshot) -> None:
+    graph = snapshot.graph_in(draft)
+    if name := graph.runtime.config_file:
+        labels = LABELS if (draft / LABELS).exists() else ""
+        settings = snapshot.preprocessing, snapshot.feature_version, snapshot.threads, labels
+        text = graph.runner_module().app_config(graph, *settings)
+        (draft / name).write_text(text, encoding="utf-8")
