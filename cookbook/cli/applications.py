@@ -29,7 +29,8 @@ VERBS = Verbs()
 # As in the snapshot, whose module would import pydantic for every command.
 _METHODS = ("frame", "slicing", "tsn", "tsn-learned", "conv3d", "conv3d-2d", "split")
 _BROKER = ("broker", "username", "tls", "ca_file", "topic")
-_TRAIN = ("out", "method", "backbone", "size", "frames", "fps", "epochs", "packing", "mean", "std")
+_BACKBONE = ("backbone", "size", "mean", "std")
+_TRAIN = ("out", "method", *_BACKBONE, "frames", "fps", "epochs", "packing", "seed")
 _CLASSIFY = ("stride", *_BROKER, "device", "int8", "no_lz4", "timeout")
 # Each action's usage, the counts of paths that it takes, the flag that it needs, and all its flags.
 _ACTIONS = {
@@ -95,7 +96,9 @@ def track(parser: Parser) -> Call:
     add("--video", type=user_path, metavar="FILE", help="the frames, for appearance")
     add("--draw", type=user_path, metavar="FILE", help="write the video with the tracks on it")
     add("--bundle", default="appearance", help="what makes the features (default: %(default)s)")
-    add("--online", action="store_true", help="use no later frame, so fill no gap")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--online", action="store_true", help="use no later frame (default)")
+    add("--fill", type=between(0, 600), metavar="SECONDS", help="fill gaps up to this length")
     add = parser.add_argument_group("tuning").add_argument
     share, score = between(0, 1), between(-math.inf, math.inf)
     add("--fps", type=between(0.1, 1000), metavar="N", help="default: the video's, or 25")
@@ -104,6 +107,7 @@ def track(parser: Parser) -> Call:
     add("--min-hits", type=positive, metavar="N", help="to confirm a track (default: 3)")
     add("--max-age", type=between(0, 600), metavar="SECONDS", help="to wait for one (default: 1)")
     add("--appearance", type=share, metavar="X", help="its share of the cost (default: 0.5)")
+    add("--reidentify", action="store_true", help="let appearance overrule the gate")
     add("--solver", choices=("hungarian", "greedy"), help="default: hungarian")
     return job("tracking.jobs", "track_file")
 
@@ -125,6 +129,7 @@ def video(parser: Parser) -> Call:
     add("--fps", type=amount, metavar="X", help="frames sampled a second (default: 5)")
     add("--epochs", type=positive, metavar="N", help="for slicing and Conv3D (default: 4)")
     add("--packing", choices=("frame-major", "channel-major"), help="for slicing")
+    add("--seed", type=whole_number(0), metavar="N", help="for training and made-up clips")
     add = parser.add_argument_group("classify").add_argument
     add("--stride", type=positive, metavar="N", help="in frames (default: half a window)")
     add("--device", metavar="NAME", help="this one's name on the broker (default: device)")

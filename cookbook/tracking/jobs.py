@@ -24,9 +24,15 @@ def track_file(
     online: bool,
     **tuning: Any,
 ) -> Report:
-    """Track a file of detections. A setting in `tuning` that is None takes its default."""
-    if not video and (draw or tuning.get("appearance")):
-        raise InputError("--draw and --appearance need the frames.", "Add --video FILE.")
+    """Track a file of detections. A setting in `tuning` that is None takes its default.
+
+    `online` only states the default, which is that nothing is filled.
+    """
+    if not video and (draw or tuning.get("appearance") or tuning.get("reidentify")):
+        cause = "--draw, --appearance and --reidentify need the frames."
+        raise InputError(cause, "Add --video FILE.")
+    if tuning.get("reidentify") and tuning.get("appearance") == 0:
+        raise InputError("--reidentify needs appearance.", "Leave --appearance 0 out.")
     _check_outputs([detections, video], [out, draw])
     boxes, embeddings = read_boxes(detections), None
     chosen: dict[str, Any] = {"birth_score": usual_birth_score(boxes.scores)}
@@ -40,7 +46,7 @@ def track_file(
     if video and settings.appearance and len(boxes):
         extractor = FeatureExtractor(load(bundle))
         embeddings = embed_crops(boxes, read_frames(video), extractor, "Embedding boxes")
-    tracks = track_boxes(boxes, settings, embeddings, online=online)
+    tracks = track_boxes(boxes, settings, embeddings)
     write_boxes(out, tracks)
     if video and draw:
         write_video(draw, drawn(tracks, read_frames(video), first_frame(boxes)), chosen["fps"])

@@ -22,8 +22,8 @@ from cookbook.vectors.distances import Doubles
 _MEMORY = 0.9  # of a track's embedding, as in BoT-SORT
 _PAN_FRAMES = 10
 _WEAK_IOU = 0.5  # that a weak detection needs, as in ByteTrack
+_CLOSE_IOU = 0.5  # that appearance needs to lower a cost, as in BoT-SORT
 _CLEAR_IOU = 0.2  # a box that overlaps another by more may show that other
-_LONGEST_FILL = 0.4  # seconds. Beyond that, a straight line is often wrong
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,9 @@ class Settings:
     min_hits: int = 3
     max_age: float = 1.0  # seconds
     appearance: float = 0.5  # its share of the cost
+    # These two gain on some footage and lose on other, so they wait to be asked for.
+    reidentify: bool = False  # appearance counts for every pair, and may overrule the gate
+    fill: float | None = None  # the longest gap to fill afterwards, in seconds
     solver: str = "hungarian"
     camera: bool = True
 
@@ -112,14 +115,18 @@ class Tracker:
             apart = self._impostors.distances(
                 np.array([track.embedding for track in self.alive]), embeddings
             )
-            costs += settings.appearance * (np.minimum(apart / usual, 1) - costs)
-            # A look-alike needs no overlap. It may be half a height away, and one more a second.
-            hidden = np.array([[track.missed / settings.fps] for track in self.alive])
-            gap = np.linalg.norm(centres(predicted)[:, None] - centres(boxes), axis=2)
-            near = gap < predicted[:, 3:] * (0.5 + hidden)
-            near &= np.abs(np.log(boxes[:, 3] / predicted[:, 3:])) < SIMILAR_HEIGHT
-            allowed &= (hidden == 0) | (apart < usual)
-            allowed |= near & (apart < alike)
+            mixed = costs + settings.appearance * (np.minimum(apart / usual, 1) - costs)
+            is_sure = (apart < alike) & (overlap >= _CLOSE_IOU)
+            costs = np.where(is_sure, np.minimum(costs, mixed), costs)
+            if settings.reidentify:
+                costs = mixed
+                # A look-alike needs no overlap. Its reach is half a height, plus one a second.
+                hidden = np.array([[track.missed / settings.fps] for track in self.alive])
+                gap = np.linalg.norm(centres(predicted)[:, None] - centres(boxes), axis=2)
+                near = gap < predicted[:, 3:] * (0.5 + hidden)
+                near &= np.abs(np.log(boxes[:, 3] / predicted[:, 3:])) < SIMILAR_HEIGHT
+                allowed &= (hidden == 0) | (apart < usual)
+                allowed |= near & (apart < alike)
         return np.where(allowed & (strong | (overlap >= _WEAK_IOU)), costs, np.inf)
 
     def _associate(self, costs: Doubles, strong: NDArray[np.bool_]) -> dict[int, Track]:
@@ -151,13 +158,7 @@ def usual_birth_score(scores: Doubles) -> float:
     return float(np.median(scores))
 
 
-def track_boxes(
-    detections: Boxes,
-    settings: Settings,
-    embeddings: Doubles | None = None,
-    *,
-    online: bool = False,
-) -> Boxes:
+def track_boxes(detections: Boxes, settings: Settings, embeddings: Doubles | None = None) -> Boxes:
     """Link detections into tracks. `embeddings` has a unit vector for each of them."""
     tracker, camera = Tracker(settings), {}
     for frame in _frames(detections, tracker):
@@ -167,8 +168,10 @@ def track_boxes(
         camera[frame] = np.pad(tracker.camera, (0, 2))
     found = []
     for track in tracker.confirmed:
-        longest = _LONGEST_FILL * settings.fps
-        sightings = track.sightings[track.unsure :] if online else _filled(track, camera, longest)
+        if settings.fill is None:
+            sightings = track.sightings[track.unsure :]
+        else:
+            sightings = _filled(track, camera, settings.fill * settings.fps)
         found += [[frame, track.id, *box, score] for frame, box, score in sightings]
     return Boxes.of(found)
 
@@ -188,7 +191,7 @@ def _filled(
     """Fill a track's gaps, assuming that it moved in a straight line through the scene."""
     sightings = list(track.sightings)
     for (start, first, before), (end, last, after) in pairwise(track.sightings):
-        if end - start - 1 > max(longest, 1):
+        if end - start - 1 > longest:
             continue
         for frame in range(start + 1, end):
             share = (frame - start) / (end - start)

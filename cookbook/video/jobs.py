@@ -34,6 +34,7 @@ def train(
     fps: float = 5.0,
     epochs: int = 4,
     packing: Packing = "frame-major",
+    seed: int = 0,
     **picture: Any,
 ) -> Report:
     """Train each method on a folder of clips, or on made-up ones, and measure it."""
@@ -60,8 +61,8 @@ def train(
         task = read_task(clips, frames, fps, loaded.picture)
     else:
         warn("No CLIPS were named, so these are made up: pans and zooms over photos.")
-        task = motion_task(loaded.picture, frames, fps, _SCENES)
-    trainer = training.Trainer(loaded, task, epochs=epochs)
+        task = motion_task(loaded.picture, frames, fps, _SCENES, seed=seed)
+    trainer = training.Trainer(loaded, task, epochs=epochs, seed=seed)
     rows = {m: training.table_row(trainer, trainer.deploy(m, out / m, packing)) for m in methods}
     counts = {"train_clips": len(task.train), "test_clips": len(task.test)}
     table = Table([[m, *rows[m].values()] for m in methods], ["method", *rows[methods[0]]])

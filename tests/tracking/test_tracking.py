@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.inputs.video import read_frames, write_video
 from cookbook.lab.sequences import read_sequences, with_moving_camera
-from cookbook.lab.tracker_trial import PUBLISHED, TOGETHER, embed_sequences, ours, score
+from cookbook.lab.tracker_trial import PUBLISHED, TOGETHER, score
 from cookbook.resolve import load
 from cookbook.tracking.association import greedy, hungarian
+from cookbook.tracking.footage import embed_crops
 from cookbook.tracking.mot import Boxes, read_boxes, write_boxes
 from cookbook.tracking.tracker import Settings, track_boxes, usual_birth_score
 
@@ -37,16 +39,16 @@ def test_hungarian_has_the_least_total_and_no_solver_passes_the_gate(values):
 def test_a_track_is_carried_through_empty_frames_and_dies_after_a_second(solver):
     seen = [*range(1, 11), *range(16, 21), *range(36, 46), *range(80, 90), 10**8]
     found, settings = Boxes.of(walker(seen)), Settings(solver=solver)
-    tracks = track_boxes(found, settings)
+    tracks = track_boxes(found, replace(settings, fill=0.4))
     assert tracks.frames[tracks.ids == 1].tolist() == [*range(1, 21), *range(36, 46)]  # short gaps
     assert tracks.frames[tracks.ids == 2].tolist() == list(range(80, 90))
     np.testing.assert_allclose(tracks.boxes[:, 0], 4 * tracks.frames, atol=3)
-    assert set(track_boxes(found, settings, online=True).frames) == set(seen) - {80, 81, 10**8}
+    assert set(track_boxes(found, settings).frames) == set(seen) - {80, 81, 10**8}
 
 
 def test_objects_that_move_as_one_are_carried_through_empty_frames():
     seen = [*range(1, 21), *range(31, 40)]
-    tracks = track_boxes(Boxes.of(walker(seen) + walker(seen, top=300)), Settings())
+    tracks = track_boxes(Boxes.of(walker(seen) + walker(seen, top=300)), Settings(fill=0.4))
     assert (len(set(tracks.ids)), len(tracks)) == (2, 78)
 
 
@@ -56,8 +58,8 @@ def test_online_tracks_do_not_depend_on_later_frames():
     rows[:, 2:6] += random.normal(0, 3, (len(rows), 4))
     found = Boxes.of(rows[random.random(len(rows)) < 0.7])
     embeddings, early = random.normal(size=(len(found), 8)), found.frames <= 30
-    whole = track_boxes(found, Settings(), embeddings, online=True)
-    part = track_boxes(Boxes.of(found.rows()[early]), Settings(), embeddings[early], online=True)
+    whole = track_boxes(found, Settings(), embeddings)
+    part = track_boxes(Boxes.of(found.rows()[early]), Settings(), embeddings[early])
     assert len(part) > 40 and part.rows().tolist() == whole.rows()[whole.frames <= 30].tolist()
 
 
@@ -90,9 +92,26 @@ def test_appearance_keeps_ids_when_two_objects_swap_places_unseen():
     found = Boxes.of(rows)
     embeddings = np.eye(2)[((found.boxes[:, 0] > 0) ^ (found.frames >= 30)).astype(int)]
     for seen, last_ids in ((None, [1, 2]), (embeddings, [2, 1])):
-        tracks = track_boxes(found, Settings(), seen)
+        tracks = track_boxes(found, Settings(reidentify=True), seen)
         last = tracks.in_frame(39)
         assert tracks.ids[last][tracks.boxes[last, 0].argsort()].tolist() == last_ids
+
+
+def test_by_default_a_look_alike_needs_overlap():
+    rows = walker(range(1, 20), 0, 0) + walker(range(30, 40), 60, 0) + walker(range(1, 40), 400, 0)
+    found = Boxes.of(rows)
+    embeddings = np.eye(2)[(found.boxes[:, 0] > 200).astype(int)]
+    for reidentify, count in ((False, 3), (True, 2)):
+        tracks = track_boxes(found, Settings(camera=False, reidentify=reidentify), embeddings)
+        assert len(set(tracks.ids)) == count
+
+
+def test_gaps_are_filled_only_when_asked(cli, tmp_path):
+    write_boxes(tmp_path / "det.txt", Boxes.of(walker([*range(1, 11), *range(14, 21)])))
+    command = ("track", tmp_path / "det.txt", "--out", tmp_path / "out.txt")
+    flags = ([], ["--online"], ["--fill", 0], ["--fill", 0.2])
+    assert [cli.json(*command, *each)["boxes"] for each in flags] == [17, 17, 17, 20]
+    assert "--video" in cli.refuses(*command, "--reidentify")
 
 
 @pytest.mark.parametrize(
@@ -176,6 +195,15 @@ def test_a_phones_video_is_turned_upright(tmp_path):
     assert frame.shape == (64, 32, 3) and frame[:30].min() > 200 and frame[34:].max() < 50
 
 
+def ours(embeddings=None, **changes):
+    def run(sequence):
+        usual = Settings(sequence.fps, usual_birth_score(sequence.detections.scores), **changes)
+        seen = embeddings[sequence.name] if embeddings else None
+        return track_boxes(sequence.detections, usual, seen)
+
+    return run
+
+
 @pytest.fixture(scope="module")
 def tud(test_data):
     return read_sequences(test_data / "tracking")
@@ -183,7 +211,8 @@ def tud(test_data):
 
 @pytest.fixture(scope="module")
 def embeddings(tud):
-    return embed_sequences(tud, FeatureExtractor(load("appearance")))
+    extractor = FeatureExtractor(load("appearance"))
+    return {each.name: embed_crops(each.detections, each.frames(), extractor, None) for each in tud}
 
 
 def test_the_scorer_gives_the_published_scores_of_a_known_output(test_data, tud):
@@ -196,10 +225,10 @@ def test_the_scorer_gives_the_published_scores_of_a_known_output(test_data, tud)
         assert (row["MOTA"], row["IDF1"]) == (float(due["mota"]), float(due["idf1"]))
 
 
-@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize("fill", [None, 0.4])
 @pytest.mark.slow
-def test_it_reaches_sort_and_appearance_helps(tud, embeddings, online):
-    alone, helped = (score(ours(seen, online=online), tud) for seen in (None, embeddings))
+def test_it_reaches_sort_and_appearance_helps(tud, embeddings, fill):
+    alone, helped = (score(ours(seen, fill=fill), tud) for seen in (None, embeddings))
     assert min(alone["TUD-Campus"]["MOTA"], helped["TUD-Campus"]["MOTA"]) >= 62.7
     assert helped[TOGETHER]["IDF1"] > alone[TOGETHER]["IDF1"]
 
@@ -209,7 +238,7 @@ def test_it_reaches_sort_and_appearance_helps(tud, embeddings, online):
 def test_it_matches_sort_on_a_moving_camera(tud, embeddings, pixels):
     moving = [with_moving_camera(sequence, 100, pixels, pixels) for sequence in tud]
     sort = score(PUBLISHED["SORT"], moving)[TOGETHER]
-    for method in (ours(online=True), ours(embeddings, online=True), ours(embeddings)):
+    for method in (ours(), ours(embeddings), ours(embeddings, fill=0.4, reidentify=True)):
         found = score(method, moving)[TOGETHER]
         assert found["MOTA"] >= sort["MOTA"] and found["IDF1"] >= sort["IDF1"]
 
