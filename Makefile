@@ -1,5 +1,6 @@
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO_READY := .venv/.ready-for-demo
 
 # These reach the command as typed, through the environment: no quote or $ in them is special.
 export DEMO_PHOTOS := $(value PHOTOS)
@@ -17,9 +18,8 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 
 .PHONY: demo test test-notebooks test-release lab book bench lint env lock
 
-demo: env
-	@$(BIN)/cookbook run 01_export 04_quantization 05_search \
-		-p every_scheme false -p classifier "" -p sample_size 16 \
+demo: $(DEMO_READY)
+	@$(BIN)/cookbook run 00_quickstart \
 		$${DEMO_PHOTOS:+-p photos "$$DEMO_PHOTOS"} $${DEMO_QUERY:+-p query "$$DEMO_QUERY"}
 
 TESTS := test test-notebooks test-release
@@ -44,7 +44,7 @@ endif
 
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --LabApp.app_settings_dir="$(CURDIR)/tools/lab" \
-		--LabApp.default_url=/lab/tree/notebooks/01_export.ipynb \
+		--LabApp.default_url=/lab/tree/notebooks/00_quickstart.ipynb \
 		$$([ "$$(id -u)" != 0 ] || echo --allow-root)
 
 book: env
@@ -62,9 +62,15 @@ lint: env
 
 env: $(READY)
 
-$(READY): environment.yml constraints.txt pyproject.toml setup.py \
-		$(wildcard cookbook/vectors/*kernels/* cookbook/micro/firmware/* cookbook/micro/host/*)
-	@sh scripts/setup-env.sh
+RECIPE := environment.yml constraints.txt pyproject.toml setup.py scripts/setup-env.sh \
+	$(wildcard cookbook/vectors/*kernels/* cookbook/micro/firmware/* cookbook/micro/host/*)
+
+$(READY): $(RECIPE)
+	@sh scripts/setup-env.sh dev
+	@touch $@ $(DEMO_READY)
+
+$(DEMO_READY): $(RECIPE)
+	@sh scripts/setup-env.sh quickstart
 	@touch $@
 
 # Adds pins for new dependencies and keeps the rest. Delete a line to let that package move.

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Creates or updates .venv/: with micromamba, mamba or conda if one is there, else with venv.
+# Its argument is the extra to install, `dev` by default.
 # ENV_TOOL=micromamba|mamba|conda|venv makes the choice by hand.
 set -eu
 cd "$(dirname "$0")/.."
 prefix="$PWD/.venv"
+extra="${1:-dev}"
 log="$PWD/out/setup.log"
 
 fail() {
@@ -44,9 +46,16 @@ install_project() {
     logged "$prefix/bin/python" -m pip install --constraint constraints.txt uv
     "$prefix/bin/uv" pip install --python "$prefix/bin/python" --system-certs \
         ${PYTHONDONTWRITEBYTECODE:+--compile-bytecode} \
-        --constraint constraints.txt --editable '.[dev]' >>"$log" 2>&1 ||
-        logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable '.[dev]'
+        --constraint constraints.txt --editable ".[$extra]" >>"$log" 2>&1 ||
+        logged "$prefix/bin/python" -m pip install --constraint constraints.txt --editable ".[$extra]"
     logged "$prefix/bin/python" -m compileall -q cookbook
+}
+
+# A wheel such as onnxruntime would load the system's libstdc++, which may be too old for torch.
+load_own_libstdcxx_first() {
+    [ -e "$prefix/lib/libstdc++.so.6" ] || return 0
+    packages="$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')"
+    echo 'import ctypes, sys; ctypes.CDLL(sys.prefix + "/lib/libstdc++.so.6")' >"$packages/libstdcxx.pth"
 }
 
 compiler="${CC:-cc}"
@@ -75,4 +84,5 @@ else
     logged "$tool" env create --yes --prefix "$prefix" --file out/conda.yml
     cp environment.yml "$prefix/environment.yml"
 fi
+load_own_libstdcxx_first
 install_project
