@@ -52,16 +52,20 @@ def test_make_demo_passes_its_arguments_as_typed(tmp_path):
     echo.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     echo.chmod(0o755)
     photos, query = "Jo's [2024]/100%", 'a "$5" sign; `ls` #1 $(x)'
-    make = ["make", "--no-print-directory", "--old-file=env", "demo", f"BIN={tmp_path}"]
+    make = ["make", "--no-print-directory", "--old-file=.venv/.ready-for-demo", "demo"]
+    make.append(f"BIN={tmp_path}")
     words = run([*make, f"PHOTOS={photos}", f"QUERY={query}"], cwd=ROOT).stdout.splitlines()
     assert words[-6:] == ["-p", "photos", photos, "-p", "query", query]
     assert run(make, cwd=ROOT).stdout.splitlines() == words[:-6]
 
 
-def test_the_quick_run_judges_the_towers_on_the_demos_sample():
-    make = ["make", "--no-print-directory", "--old-file=env", "--dry-run", "demo"]
-    (notebook,) = find_notebooks(["04"])
-    assert f"-p sample_size {notebook.small['sample_size']} " in run(make, cwd=ROOT).stdout
+def test_make_demo_installs_only_what_the_quickstart_needs():
+    make = ["make", "--no-print-directory", "--always-make", "--dry-run", "demo"]
+    assert re.findall(r"setup-env.sh (\w+)", run(make, cwd=ROOT).stdout) == ["quickstart"]
+
+
+def test_torch_imports_after_a_wheel_that_needs_libstdcxx():
+    run([sys.executable, "-c", "import onnxruntime, torch"], env={"ORT_DISABLE_TELEMETRY": "1"})
 
 
 def test_the_readme_lists_every_chapter_and_page():
@@ -80,9 +84,15 @@ def test_the_manual_has_every_parameter():
 
 def test_the_api_reference_is_current_and_has_every_public_module():
     assert api_reference.PAGE.read_text() == api_reference.reference()
+    assert api_reference.LAB_PAGE.read_text() == api_reference.lab_reference()
     files = (file for file in (ROOT / "cookbook").rglob("*.py") if "__all__" in file.read_text())
     modules = (".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files)
-    assert {name.removesuffix(".__init__") for name in modules} == set(api_reference.MODULES)
+    assert {name.removesuffix(".__init__") for name in modules} == set(api_reference.DOCUMENTED)
+
+
+def test_each_name_of_the_lab_serves_a_chapter():
+    sources = "".join(path.read_text() for path in (ROOT / "notebooks").glob("*.ipynb"))
+    assert set(re.findall(r"\blab\.(\w+)", sources)) == set(import_module("cookbook.lab").__all__)
 
 
 def test_the_released_names_stay_public():

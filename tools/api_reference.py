@@ -1,4 +1,4 @@
-"""Write docs/api.md from the docstrings of the public names."""
+"""Write docs/api.md and docs/lab.md from the docstrings of the public names."""
 
 import inspect
 import textwrap
@@ -13,6 +13,7 @@ import cookbook
 from tools import ROOT
 
 PAGE = ROOT / "docs" / "api.md"
+LAB_PAGE = ROOT / "docs" / "lab.md"
 
 # Each has its public names in `__all__`.
 MODULES = (
@@ -23,6 +24,7 @@ MODULES = (
     "cookbook.cli",
     "cookbook.core.errors",
 )
+DOCUMENTED = (*MODULES, "cookbook.lab")
 # Callers receive these and never import them, so they may move.
 RESULTS = {
     "bundle.bundle": ("Prediction",),
@@ -47,7 +49,8 @@ _HEAD = """\
 <!-- Made from the docstrings by `python -m tools.api_reference`. -->
 
 What this page lists is public, and keeps working in later releases. Every other name, attribute and
-method is internal. [Python API](python.md) is the guide. The package ships its types."""
+method is internal, but for [the notebooks' helpers](lab.md). [Python API](python.md) is the guide.
+The package ships its types."""
 
 _RESULTS_HEAD = """\
 ## Results
@@ -55,6 +58,15 @@ _RESULTS_HEAD = """\
 The functions above return these, and there is no need to import them. Read them by attribute.
 What a function returns prints as its command does, shows as a table or pictures in Jupyter, and
 gives its command's JSON from `as_json()`."""
+
+_LAB_HEAD = """\
+# Helpers for notebooks
+
+<!-- Made from the docstrings by `python -m tools.api_reference`. -->
+
+`from cookbook import lab` gives what the [chapters](notebooks.md) need besides the [API](api.md),
+and they are its examples. What this page lists keeps working in later releases. The modules under
+`cookbook.lab` are internal. A helper needs the [extras](install.md#as-a-package) of its chapter."""
 
 _WIDTH = 76  # what a code block of the book holds, after the indent
 
@@ -67,6 +79,21 @@ def reference() -> str:
     blocks.append(_RESULTS_HEAD)
     for result in result_classes():
         blocks += [f"### `{result.__name__}`", *_docstring(result)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def lab_reference() -> str:
+    """Return the page of `cookbook.lab`. A method is public if it has a docstring."""
+    blocks, lab = [_LAB_HEAD], import_module("cookbook.lab")
+    for title, modules in lab.TOPICS.items():
+        blocks.append(f"## {title}")
+        for name in (name for names in modules.values() for name in names):
+            item = getattr(lab, name)
+            members = vars(item).items() if inspect.isclass(item) else ()
+            methods = {f"{name}.{k}": m for k, m in members if k[0] != "_" and m.__doc__}
+            blocks.append(f"### `{name}`")
+            for called, each in {name: item, **methods}.items():
+                blocks += [f"```py\n{_signature(called, each)}\n```", *_docstring(each)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -147,3 +174,4 @@ def _one_line(text: str | None) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), "utf-8")
+    LAB_PAGE.write_text(lab_reference(), "utf-8")

@@ -53,7 +53,7 @@ def bench_kernel(*, small: bool) -> list[Row]:
 def bench_routes(*, small: bool) -> list[Row]:
     """Time pixels to cosine distances, network included. Ours is MNN and then the kernel."""
     from cookbook.bundle.encoders import FeatureExtractor
-    from cookbook.lab.exports import exporter
+    from cookbook.lab.models import exporter
     from cookbook.toolchain.targets import Target
     from cookbook.verification.mnn_head import HEADS, with_head
     from cookbook.verification.ncnn_layer import DistanceLayer, WithLayer

@@ -28,7 +28,7 @@ def run(request: Request) -> list[Row]:
     sizes = (6_000,) if small else (10_000, 30_000, 100_000, 500_000, 1_000_000)
     photos, queries = real_vectors(bundle, captioned, *((8, 4) if small else (1_000, 200)))
     announce(f"Mixing {sizes[-1]:,} vectors from {len(photos):,} real ones")
-    vectors = mix_gallery(photos, sizes[-1], correlated=True)
+    vectors = mix_gallery(photos.vectors, sizes[-1], correlated=True)
     rows = []
     for size in sizes:
         announce(f"Searching {size:,} vectors")

@@ -37,7 +37,7 @@ def run(request: Request) -> list[Row]:
     demo, count, snapshot = demo_captions(), 120 if small else 12_000, bundle.search_snapshot
     length = snapshot.tokenizer.length
     real = load_image_encoder(bundle).embed_photos(demo.photos[: 4 if small else 32], "Photos")
-    vectors, sentences = mix_gallery(real, count), demo.captions[: 1 if small else 5]
+    vectors, sentences = mix_gallery(real.vectors, count), demo.captions[: 1 if small else 5]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         _fill_library(scratch / "library", scratch / "photos", bundle, vectors)

@@ -139,7 +139,7 @@ def _bundles(model: PathLike, random_weights: bool) -> Iterator[tuple[str, Bundl
         yield "", load(model)
         return
     with needs_extra("convert", "Timing a model that is no bundle"):
-        from cookbook.lab.exports import exporter
+        from cookbook.lab.models import exporter
 
         export = exporter(resolve_model(model, random_weights=random_weights))
         for target in (*map(Target, export_targets()), Target("onnx", dynamic=True)):

@@ -35,7 +35,9 @@ def run(request: Request) -> list[Row]:
     for size in (1_200,) if small else (12_000, 120_000):
         announce(f"Searching {size:,} vectors")
         with threadpool_limits(1):
-            rows += _bench_gallery(mix_gallery(photos, size), queries, rounds=1 if small else 5)
+            rows += _bench_gallery(
+                mix_gallery(photos.vectors, size), queries, rounds=1 if small else 5
+            )
     return rows
 
 

@@ -20,6 +20,8 @@ from cookbook.lab.notebooks import Notebook, assign_parameters, find_notebooks, 
 from cookbook.resolve import find_snapshot
 
 _DEFAULT_SHARE = 0.01
+# A cosine lies near 1, where a fixed margin would let its loss grow many times over.
+_LOSS, _DEFAULT_RATIO, _ROUNDING = "1 - cosine", 2.0, 1e-6
 _PROBLEMS_SHOWN = 12
 
 
@@ -173,8 +175,11 @@ def disagreements(committed: Snapshot, found: Snapshot) -> list[str]:
 
 def _judge(result: Result, committed: Snapshot) -> str | None:
     patterns = [pattern for pattern in committed.tolerances if fnmatchcase(result.key, pattern)]
+    is_loss = result.key.endswith(_LOSS)
     if patterns:
         tolerance = committed.tolerances[max(patterns, key=len)]
+    elif is_loss:
+        tolerance = _DEFAULT_RATIO
     else:  # counts must be equal
         tolerance = _DEFAULT_SHARE * abs(result.old) if isinstance(result.old, float) else 0
     if tolerance is None:
@@ -184,6 +189,9 @@ def _judge(result: Result, committed: Snapshot) -> str | None:
         return f"{key} is {'new' if result.old is None else 'gone'}"
     if result.change is None:
         return f"{key} is {result.new}, not {result.old}"
-    if abs(result.change) > tolerance:
+    if is_loss:
+        if result.new > tolerance * max(result.old, _ROUNDING):
+            return f"{key} is {result.new}; expected at most {tolerance:g} times {result.old}"
+    elif abs(result.change) > tolerance:
         return f"{key} is {result.new}; expected {result.old} ± {tolerance:.3g}"
     return None

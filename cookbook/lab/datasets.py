@@ -1,6 +1,8 @@
-"""Data for notebooks and benchmarks: made-up galleries and camera photos, and the ORL faces."""
+"""Data for notebooks and benchmarks: samples of photos, faces, and made-up galleries."""
 
 import io
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +10,121 @@ from PIL import Image, ImageOps
 
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
-from cookbook.core.cache import cached_folder, package_file, package_versions
-from cookbook.core.files import files_digest
+from cookbook.core.cache import (
+    cache_path,
+    cached,
+    cached_folder,
+    package_file,
+    package_versions,
+    shipped,
+)
+from cookbook.core.errors import InputError
+from cookbook.core.files import atomic_folder, file_digest, files_digest, short_digest
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import track
-from cookbook.inputs.captions import CaptionedPhotos
+from cookbook.inputs.captions import CaptionedPhotos, read_captions
+from cookbook.inputs.folders import decodable_photos, not_a_folder
+from cookbook.inputs.photos import load_photo, warn_left_out
+from cookbook.inputs.preprocessing import make_preprocessing
+from cookbook.inputs.table import read_table
+from cookbook.toolchain import demo
 from cookbook.toolchain.demo import demo_captions
 from cookbook.vectors.codes import CHUNK_ROWS
 from cookbook.vectors.embeddings import Embeddings, Floats, unit_rows
+from cookbook.verification.identities import identity_photos
 
+_THUMBNAIL = make_preprocessing(
+    width=32, height=32, filter="nearest", mean=(0, 0, 0), std=(1, 1, 1)
+)
 _PGM_BYTES = 10_318
 _SIZE = (4000, 3000)
 _QUALITY = 92
 # An enlarged photo is smooth, and would decode too quickly. Grain brings it to a phone's 3-4 MB.
 _GRAIN = 5
+
+
+def photo_folder(photos: str = "", count: int | None = None) -> Path:
+    """Return the folder `photos`, checked. If that is empty, return one of `count` demo photos."""
+    return demo.photo_folder(photos, count)
+
+
+def library_folder(photos: Path, out: str | Path) -> Path:
+    """Return a library under `out` for this folder alone, so that no other's photos are hits."""
+    name = short_digest(str(photos.resolve()))[:8]
+    return Path(out, "libraries", name).expanduser().absolute()
+
+
+def sample_photos(size: int, photos: str = "") -> list[Path]:
+    """Return up to `size` readable photos of a folder, or else the demo's, captioned ones first."""
+    if size < 1:
+        raise InputError(f"A sample needs at least one photo, not {size}.")
+    if photos:
+        return decodable_photos(photo_folder(photos), size, _THUMBNAIL)
+    everything = sorted(demo.demo_folder().resolve().glob("*.jpg"))
+    return list(dict.fromkeys([*demo_captions().photos, *everything]))[:size]
+
+
+def sample_captions(size: int, captions: str = "") -> list[str]:
+    """Return up to `size` sentences of a CSV of `file,caption`, or those of the demo's sample."""
+    found = read_captions(Path(captions).expanduser()) if captions else demo_captions(held_out=True)
+    return found.captions[:size]
+
+
+def captioned_photos(captions: str = "", count: int = 230) -> CaptionedPhotos:
+    """Return the `photos`, `captions` and `answers` of a CSV, or else of `count` demo photos.
+
+    An answer is the place of a caption's photo in `photos`. The demo's captions are model-labelled,
+    and leave out those that the shipped plans were tuned on.
+    """
+    return demo.captioned_photos(captions, count)
+
+
+def labelled_photos(size: int) -> dict[Path, str]:
+    """Return up to `size` demo photos, each with a model-labelled name of an ImageNet class."""
+    return dict(list(demo.demo_labels().items())[:size])
+
+
+def demo_subjects() -> dict[str, bool]:
+    """Return short queries, each model-labelled as present or absent in the 230 demo photos."""
+    rows = read_table(shipped("data") / "demo_subjects.csv", ("subject", "present"))
+    return {row.cells[0]: row.cells[1] == "yes" for row in rows}
+
+
+def face_folder(photos: str = "", people: int = 40) -> Path:
+    """Return a folder with a folder for each of so many people, without copies or broken photos.
+
+    They are from `photos`, or else from the ORL database of the Olivetti Research Laboratory.
+    """
+    named = identity_photos(Path(photos).expanduser()) if photos else orl_photos()
+    chosen = sorted(set(named.values()))[:people]
+    kept = {file_digest(path): path for path, name in named.items() if name in chosen}
+
+    def copy(folder: Path) -> None:
+        for at, path in enumerate(kept.values()):
+            try:
+                load_photo(path, _THUMBNAIL)
+            except InputError as error:
+                warn_left_out(error)
+                continue
+            (folder / named[path]).mkdir(exist_ok=True)
+            shutil.copyfile(path, folder / named[path] / f"{at:04}{path.suffix}")
+
+    return cached_tree("faces", {digest: named[path] for digest, path in kept.items()}, copy)
+
+
+def cached_tree(kind: str, key: object, fill: Callable[[Path], None]) -> Path:
+    """Return a cached folder that has folders in it, which a manifest cannot list."""
+
+    def make(folder: Path) -> None:
+        with atomic_folder(folder) as draft:
+            fill(draft)
+
+    def existing(folder: Path) -> Path:
+        if not folder.is_dir():
+            raise not_a_folder(folder)
+        return folder
+
+    return cached(cache_path(kind, key), make, existing)
 
 
 def real_vectors(
@@ -42,20 +145,20 @@ def real_vectors(
     return Embeddings(images, space := bundle.snapshot.space_id), Embeddings(texts, space)
 
 
-def mix_gallery(real: Embeddings, rows: int, seed: int = 0, *, correlated: bool = False) -> Floats:
-    """Make up vectors, each a random mix of three real ones plus noise.
+def mix_gallery(real: Floats, rows: int, seed: int = 0, *, correlated: bool = False) -> Floats:
+    """Make up so many unit vectors, each a random mix of three rows of `real` plus noise.
 
     Real vectors crowd around their mean, which makes scores close and rankings fragile.
     Gaussian ones would flatter any approximate method. The noise has half of each dimension's
     spread or, if `correlated`, the real vectors' whole covariance.
     """
     random = np.random.default_rng(seed)
-    spread = real.vectors.std(axis=0)
-    root = _covariance_root(real.vectors) if correlated else None
+    spread = real.std(axis=0)
+    root = _covariance_root(real) if correlated else None
     gallery = np.empty((rows, len(spread)), np.float32)
     for start in range(0, rows, CHUNK_ROWS):
         chunk = gallery[start : start + CHUNK_ROWS]
-        parents = real.vectors[random.integers(len(real), size=(len(chunk), 3))]
+        parents = real[random.integers(len(real), size=(len(chunk), 3))]
         shares = random.dirichlet(np.ones(3), len(chunk))
         if root is None:
             noise = random.standard_normal(chunk.shape) * spread / 2

@@ -19,8 +19,9 @@ from nbclient.exceptions import DeadKernelError
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from cookbook.core.errors import CheckError, DamagedError, InputError
+from cookbook.core.files import atomic_file
 from cookbook.core.progress import announce
-from cookbook.lab.notebooks import Notebook, recorded_path
+from cookbook.lab.notebooks import Notebook, recorded_path, take_away_script
 
 _KERNEL = "python3"
 
@@ -62,6 +63,10 @@ def execute(notebook: Notebook, parameters: dict[str, Any], out: Path) -> Execut
         raise CheckError(f"{notebook.name} called exit before its end.", f"See {executed}")
     if any(cell.metadata.papermill.status != "completed" for cell in cells):
         raise KeyboardInterrupt
+    given = notebook.defaults | parameters | {"out": str(out.absolute())}
+    if script := take_away_script(notebook.name, cells, given):
+        with atomic_file(out / notebook.name / "take_away.py") as stream:
+            stream.write(script.encode())
     recorded = _written_at(snapshot) != written_before
     seconds = round(time.monotonic() - start, 1)
     return Execution(executed, snapshot if recorded else None, seconds, _summary(cells))

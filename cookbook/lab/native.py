@@ -19,6 +19,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cookbook.backends.ncnn.runner import read_param
+from cookbook.bundle.bundle import Bundle
 from cookbook.core.cache import cached_folder, shipped
 from cookbook.core.errors import CheckError, InputError
 from cookbook.core.files import file_digest
@@ -76,6 +77,16 @@ class Classifier:
                     ImageOps.exif_transpose(image).convert("RGB").save(file)
             lines = _run([*self.command, str(config), *files, "--logits"]).splitlines()
         return [_parsed(line.split("\t")) for line in lines]
+
+
+def classify_in_cpp(bundle: Bundle, photos: Sequence[Path]) -> list[Classified]:
+    """Build the example in `cpp/`, and run it on photos with an ncnn bundle.
+
+    Each answer has `label`, `confidence`, `logits`, `preprocess_ms` and `inference_ms`. It needs
+    CMake and a C++ compiler, and the first call downloads and builds ncnn.
+    """
+    program = build_classifier([bundle.folder / "model.param"])
+    return program.classify(bundle.folder / "ncnn_config.ini", photos)
 
 
 def missing_tools(*, aarch64: bool = False) -> list[str]:

@@ -1,18 +1,25 @@
-"""Finding notebooks, checking their parameters before any kernel starts, and their records."""
+"""Finding notebooks, checking their parameters before any kernel starts, and their scripts."""
 
 import ast
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from cookbook.bundle.snapshot import Snapshot
-from cookbook.bundle.snapshot_file import save_snapshot
 from cookbook.core.cache import shipped
 from cookbook.core.errors import InputError, did_you_mean
 from cookbook.core.text import read_text
 
+TAKE_AWAY = "take-away"  # the tag of the cells that need nothing of this package
+_SCRIPT_HEAD = '''\
+"""The take-away cells of {name}. They read the files in inputs/, and need no cookbook."""
+
+import os
+
+# Both libraries report home without these.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"'''
 _LIMIT_MB = 256
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -114,21 +121,16 @@ def _literals(source: str, path: Path) -> dict[str, Any]:
     return defaults
 
 
-def record(
-    snapshot: Snapshot,
-    results: dict[str, Any],
-    out: str,
-    notebook: str,
-    *,
-    data: dict[str, str],
-    seeds: dict[str, int] | None = None,
-    tolerances: dict[str, float | None],
-) -> Path:
-    """Write a notebook's snapshot, with its results, where `cookbook run` expects it."""
-    path = recorded_path(Path(out).expanduser(), notebook)
-    records = {"results": results, "data": data, "seeds": seeds or {}, "tolerances": tolerances}
-    save_snapshot(snapshot.changed(**records).with_versions(), path)
-    return path
+def take_away_script(name: str, cells: Sequence[Any], parameters: dict[str, Any]) -> str | None:
+    """Return a notebook's take-away cells as a program, with the parameters that they use."""
+    sources = [cell.source for cell in cells if TAKE_AWAY in cell.metadata.get("tags", ())]
+    if not sources:
+        return None
+    nodes = ast.walk(ast.parse("\n".join(sources)))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    values = "\n".join(f"{key} = {value!r}" for key, value in parameters.items() if key in used)
+    head = _SCRIPT_HEAD.format(name=re.sub(r"\W", "_", name))
+    return "\n\n# %%\n".join([head, values, *sources]) + "\n"
 
 
 def recorded_path(out: Path, notebook: str) -> Path:

@@ -4,22 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_text_encoder
-from cookbook.bundle.snapshot import Ranking
 from cookbook.core.errors import InputError
 from cookbook.inputs.captions import CaptionedPhotos
+from cookbook.lab.datasets import library_folder
 from cookbook.lab.stamping import BIRTHDAY, TODAY, Stamp, make_up_stamps, stamped_copies
+from cookbook.library import Library
 from cookbook.photos.library.folder import reading_library
-from cookbook.photos.library.indexing import index_folders
 from cookbook.photos.search.ranking import freshness_signal
 from cookbook.photos.search.searcher import Searcher
-from cookbook.toolchain.demo import captioned_photos, library_for
+from cookbook.toolchain.demo import captioned_photos
 from cookbook.toolchain.evaluation.recall import Ranks
 from cookbook.vectors.embeddings import Floats
 
@@ -49,34 +49,52 @@ class Questions:
     location: Matrix
     freshness: Matrix
 
-    def ranks(self, scores: NDArray[Any]) -> Ranks:
-        """Return the rank of each right photo, from 1. A tie counts against it."""
-        right = scores[np.arange(len(scores)), self.answers]
-        ranks: Ranks = (scores >= right[:, None]).sum(axis=1)
-        return ranks
+
+def stamped_photos(count: int = 230) -> Path:
+    """Return a folder of about so many demo photos, with made-up dates, places and names."""
+    return stamped_copies(_stamps(captioned_photos("", count, also=_BIRTHDAYS), 0))[0].parent
 
 
-def trial_photos(captions: str, demo_photos: int) -> CaptionedPhotos:
-    return captioned_photos(captions, demo_photos, also=_BIRTHDAYS)
+def _stamps(data: CaptionedPhotos, seed: int) -> dict[Path, Stamp]:
+    birthdays = {name: date(year, *BIRTHDAY) for name, year in _BIRTHDAYS.items()}
+    return make_up_stamps(data.photos, seed, birthdays)
 
 
-class Trial:
-    def __init__(self, bundle: Bundle, data: CaptionedPhotos, out: str, seed: int) -> None:
-        birthdays = {name: date(year, *BIRTHDAY) for name, year in _BIRTHDAYS.items()}
-        stamps = make_up_stamps(data.photos, seed, birthdays)
-        self._data, self._stamps, self.photos = data, list(stamps.values()), stamped_copies(stamps)
-        name = bundle.snapshot.feature_version
-        self.library = library_for(self.photos[0].parent / name, out)
-        index_folders([self.photos[0].parent], self.library, bundle)
-        self.searcher = Searcher(self.library, today=TODAY, personal={"birthday": BIRTHDAY})
+class Album:
+    """Captioned photos with made-up dates, places and names, in a library under `out`.
+
+    They are those of the CSV `captions`, or else about `count` demo photos.
+
+    Attributes:
+        library: The `Library`.
+        data: The originals' `photos`, with their `captions` and `answers`.
+        days: The made-up `today` and `birthday`, as keywords for `Library.search`.
+    """
+
+    def __init__(
+        self, bundle: Bundle, out: str, *, captions: str = "", count: int = 230, seed: int = 0
+    ) -> None:
+        self.data = captioned_photos(captions, count, also=_BIRTHDAYS)
+        stamps = _stamps(self.data, seed)
+        self._stamps, self.photos = list(stamps.values()), stamped_copies(stamps)
+        folder = self.photos[0].parent
+        self.library = Library(library_folder(folder / bundle.snapshot.feature_version, out))
+        self.library.index(folder, bundle=bundle)
+        self.days = {"today": TODAY, "birthday": "{:02}-{:02}".format(*BIRTHDAY)}
+        self.searcher = Searcher(self.library.folder, today=TODAY, personal={"birthday": BIRTHDAY})
         self._encoder = load_text_encoder(bundle)
         self._vectors: dict[bytes, Floats] = {}
 
     def questions(self, captions_per_photo: int) -> dict[str, Questions]:
+        """Return questions with known answers, of four kinds.
+
+        Each kind has `sentences` and `answers`, and the true `cosines`, `time`, `location` and
+        `freshness`, with a row for each question and a column for each photo.
+        """
         if captions_per_photo < 1:
             raise InputError(f"captions_per_photo must be 1 or more, not {captions_per_photo}.")
         by_photo: dict[int, list[str]] = {}
-        for caption, answer in zip(self._data.captions, self._data.answers, strict=True):
+        for caption, answer in zip(self.data.captions, self.data.answers, strict=True):
             by_photo.setdefault(answer, []).append(caption)
         asked = [(c, at) for at, some in by_photo.items() for c in some[:captions_per_photo]]
         # These turn on near ties, and need no caption, so every photo gets one.
@@ -88,13 +106,17 @@ class Trial:
             "vague word and day": self._questions(vague, when=lambda s: f"on {s.taken_at.date()}"),
         }
 
-    def searched(self, questions: Questions, ranking: Ranking | None = None) -> Ranks:
-        """Return the ranks that `cookbook search` gives, from the sentences and the files alone."""
+    def read(self, sentence: str) -> dict[str, str]:
+        """Return whichever of `content`, `dates`, `places` and `people` a search reads in it."""
+        return self.searcher.read(sentence).described()
+
+    def searched(self, questions: Questions) -> Ranks:
+        """Return each answer's rank in a search, from 1 to 11. Each text is embedded only once."""
         queries = [self.searcher.read(sentence) for sentence in questions.sentences]
         vectors = self._embed([query.text for query in queries])
         ranks = []
         for query, vector, answer in zip(queries, vectors, questions.answers, strict=True):
-            paths = [hit.photo.path for hit in self.searcher.rank(query, vector, _DEPTH, ranking)]
+            paths = [hit.photo.path for hit in self.searcher.rank(query, vector, _DEPTH)]
             ranks.append([*paths, str(self.photos[answer])].index(str(self.photos[answer])) + 1)
         return np.array(ranks)
 
@@ -123,7 +145,7 @@ class Trial:
 
     @cached_property
     def _photo_vectors(self) -> Floats:
-        with reading_library(self.library) as library:
+        with reading_library(self.library.folder) as library:
             chunks = list(library.store.searchable_vectors(library.active().feature_version))
             stored = {
                 photo.path: vector

@@ -1,5 +1,6 @@
 """Sequences to try trackers on: a folder's, made-up ones, and either under a moving camera."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,17 +12,18 @@ from PIL import Image
 
 from cookbook.core.cache import package_file
 from cookbook.core.errors import InputError
-from cookbook.core.files import short_digest
+from cookbook.core.files import files_digest, short_digest
 from cookbook.inputs.photos import Pixels, load_photo
-from cookbook.inputs.preprocessing import Preprocessing
-from cookbook.inputs.video import frame_rate, read_frames
-from cookbook.toolchain.demo import check_sample
+from cookbook.inputs.preprocessing import make_preprocessing
+from cookbook.inputs.video import frame_rate, read_frames, write_video
+from cookbook.lab.datasets import cached_tree, sample_photos
 from cookbook.tracking.association import iou
-from cookbook.tracking.mot import Boxes, read_boxes
+from cookbook.tracking.mot import Boxes, read_boxes, write_boxes
 from cookbook.vectors.distances import Doubles
 
 _WALKS = ("TUD-Campus", "TUD-Stadtmitte")
 _SIZE, _FPS = (640, 480), 25.0
+_PICTURES = 11  # a backdrop, and one for each person
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,43 @@ class Sequence:
 
     def digest(self) -> str:
         return short_digest([b.rows().round(2).tolist() for b in (self.truth, self.detections)])
+
+
+def sequence_folders(
+    sequences: str = "",
+    detections: str = "det_frcnn.txt",
+    *,
+    count: int = 2,
+    photos: str = "",
+    seed: int = 0,
+    camera: tuple[int, float, float] | None = None,
+) -> list[Path]:
+    """Return up to `count` folders, each with `video.mp4`, `gt/gt.txt` and `det/det.txt`.
+
+    They are copies of those in `sequences`. If that is empty they are made up, from `photos` or the
+    demo's. `camera` adds motion: its seed, and a pan and a shake in pixels a frame.
+    """
+    if sequences:
+        folder = Path(sequences).expanduser()
+        found = read_sequences(folder, detections)[:count]
+        sources = sorted(folder.glob("*/video.mp4")) or [folder / "video.mp4"]
+    else:
+        sources = list(islice(cycle(sample_photos(_PICTURES, photos)), _PICTURES))
+        found = made_up_sequences(sources, seed)[:count]
+    if camera:
+        found = [with_moving_camera(sequence, *camera) for sequence in found]
+
+    def write(folder: Path) -> None:
+        for sequence, source in zip(found, sources, strict=False):
+            write_boxes(folder / sequence.name / "gt" / "gt.txt", sequence.truth)
+            write_boxes(folder / sequence.name / "det" / "det.txt", sequence.detections)
+            if sequences and not camera:
+                shutil.copyfile(source, folder / sequence.name / "video.mp4")
+            else:
+                write_video(folder / sequence.name / "video.mp4", sequence.frames(), sequence.fps)
+
+    key = [[(each.name, each.digest()) for each in found], files_digest(sources)]
+    return [cached_tree("sequences", key, write) / each.name for each in found]
 
 
 def read_sequences(folder: Path, detections: str = "det_frcnn.txt") -> list[Sequence]:
@@ -50,11 +89,12 @@ def read_sequences(folder: Path, detections: str = "det_frcnn.txt") -> list[Sequ
     return sequences
 
 
-def made_up_sequences(photos: str, preprocessing: Preprocessing, seed: int) -> list[Sequence]:
+def made_up_sequences(paths: list[Path], seed: int) -> list[Sequence]:
     """Move photos as real people walked, and simulate a detector that misses hidden ones."""
     data = package_file("motmetrics", "motmetrics/data", "track-peers", "The demo sequences")
-    whole = preprocessing.squashed(*_SIZE)
-    paths = islice(cycle(check_sample(11, preprocessing, photos).photos), 11)
+    whole = make_preprocessing(
+        width=_SIZE[0], height=_SIZE[1], filter="bicubic", mean=(0, 0, 0), std=(1, 1, 1)
+    )
     pictures = [Image.fromarray(load_photo(path, whole).pixels) for path in paths]
     sequences = []
     for name in _WALKS:

@@ -10,9 +10,10 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from cookbook.vectors.embeddings import Floats
 from cookbook.video.broker import Broker
 from cookbook.video.device import Device
 from cookbook.video.model import Verdict, VideoModel
+from cookbook.video.server import Assembler, serving
 
 HOST = "127.0.0.1"
 _START_SECONDS = 10
@@ -112,6 +114,46 @@ def _forward(source: socket.socket, target: socket.socket, delay: float) -> None
             held.put((time.monotonic() + delay, chunk))
     held.put((0, b""))
     releasing.join()
+
+
+class SplitServer:
+    """A Mosquitto on loopback, with the server of a split model's folder on it. Use it in `with`.
+
+    Attributes:
+        address: The broker's, for `--broker`.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._model, self._stack = VideoModel(folder), ExitStack()
+        self.address = ""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._broker = stack.enter_context(local_broker())
+            self.address = self._broker.address
+            stack.enter_context(serving(Assembler(self._model), Broker(self.address)))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def latency(self, frames: Pixels, added_ms: float, runs: int) -> dict[str, float]:
+        """Return `device_ms`, `p50_ms` and `p95_ms` from a last frame to its answer.
+
+        A relay adds `added_ms` to the device's round trip.
+        """
+        return latency(self._model, self._broker, frames, added_ms, runs)
+
+    def restart(self, frames: Pixels) -> tuple[int, list[str]]:
+        """Kill and restart the broker while a device streams these frames over and over.
+
+        It returns the number of windows that were due, and what the device reported of each.
+        """
+        vectors = [self._model.encode(frame) for frame in frames]
+        sent, verdicts = through_a_restart(self._model, self._broker, vectors, timeout=1.0)
+        fates = [f"lost: {verdict.lost}" if verdict.lost else "answered" for verdict in verdicts]
+        return sent - self._model.video.frames + 1, fates
 
 
 def latency(

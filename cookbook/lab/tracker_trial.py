@@ -1,22 +1,19 @@
-"""Our tracker beside published ones, scored by TrackEval, which is MOTChallenge's own scorer."""
+"""Any tracker beside published ones, scored by TrackEval, which is MOTChallenge's own scorer."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cookbook.bundle.encoders import FeatureExtractor
-from cookbook.core.errors import needs_extra
+from cookbook.core.errors import check_choice, needs_extra
 from cookbook.core.processes import quietly
-from cookbook.lab.sequences import Sequence
+from cookbook.lab.sequences import Sequence, read_sequences
 from cookbook.tracking.association import iou
-from cookbook.tracking.footage import embed_crops
 from cookbook.tracking.mot import Boxes
-from cookbook.tracking.tracker import Settings, track_boxes, usual_birth_score
-from cookbook.vectors.distances import Doubles
 
 with needs_extra("track-peers", "Scoring trackers"), quietly():
     import supervision
@@ -28,23 +25,22 @@ Method = Callable[[Sequence], Boxes]
 Scores = dict[str, dict[str, float]]
 
 
-def ours(
-    embeddings: dict[str, Doubles] | None = None, *, online: bool = False, **changes: Any
-) -> Method:
-    """Track with the defaults of `cookbook track`, overridden by `changes`."""
+def score_tracker(tracker: str | Callable[[Path], ArrayLike], folders: Iterable[Path]) -> Scores:
+    """Return MOTA, IDF1, HOTA and the switches of id for each sequence, and for all `together`.
 
-    def run(sequence: Sequence) -> Boxes:
-        usual = Settings(sequence.fps, usual_birth_score(sequence.detections.scores))
-        seen = embeddings[sequence.name] if embeddings else None
-        return track_boxes(sequence.detections, replace(usual, **changes), seen, online=online)
+    `tracker` takes one of `sequence_folders`, and returns MOTChallenge's rows. Or it is `SORT`,
+    `ByteTrack` or `BoT-SORT`, for Roboflow's implementation at its defaults.
+    """
+    places = {folder.name: folder for folder in folders}
+    sequences = [read_sequences(folder, "det.txt")[0] for folder in places.values()]
+    if isinstance(tracker, str):
+        check_choice("tracker", tracker, PUBLISHED)
+        return score(PUBLISHED[tracker], sequences)
 
-    return run
+    def tracks(sequence: Sequence) -> Boxes:
+        return Boxes.of([row[:7] for row in np.asarray(tracker(places[sequence.name]))])
 
-
-def embed_sequences(
-    sequences: Iterable[Sequence], extractor: FeatureExtractor
-) -> dict[str, Doubles]:
-    return {s.name: embed_crops(s.detections, s.frames(), extractor, None) for s in sequences}
+    return score(tracks, sequences)
 
 
 def _published(kind: Any, sequence: Sequence, **options: Any) -> Boxes:

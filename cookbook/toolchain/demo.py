@@ -48,12 +48,6 @@ def demo_labels() -> dict[Path, str]:
     return {folder / row.cells[0]: row.cells[1] for row in rows}
 
 
-def demo_subjects() -> dict[str, bool]:
-    """Return short queries, each with whether a demo photo shows it. They set the thresholds."""
-    rows = read_table(shipped("data") / "demo_subjects.csv", ("subject", "present"))
-    return {row.cells[0]: row.cells[1] == "yes" for row in rows}
-
-
 def photo_folder(photos: str, demo_photos: int | None = None) -> Path:
     """Resolve a notebook's `photos` parameter. Empty means the demo's, or the first few."""
     if photos:
@@ -85,12 +79,6 @@ def captioned_photos(captions: str, demo_photos: int, also: Iterable[str] = ()) 
     photos = [demo.photos[0].with_name(name) for name in sorted({*names, *also})]
     asked = [pair for pair in zip(demo.photos, demo.captions, strict=True) if pair[0] in photos]
     return CaptionedPhotos(photos, [c for _, c in asked], [photos.index(p) for p, _ in asked])
-
-
-def library_for(photos: Path, out: str, chosen: str = "") -> Path:
-    """Return a notebook's library: one for each folder, so demo photos stay out of users' hits."""
-    name = short_digest(str(photos.resolve()))[:8]
-    return Path(chosen or Path(out, "libraries", name)).expanduser().absolute()
 
 
 @dataclass(frozen=True)

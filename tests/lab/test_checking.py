@@ -41,11 +41,30 @@ def test_what_a_check_lets_through(edits, problem):
     assert problem in problems[0] if problem else not problems
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "tolerances", "passes"),
+    [
+        (2e-4, 3.9e-4, {}, True),
+        (2e-4, 4.1e-4, {}, False),
+        (2e-4, 0.01, {"*": 30}, False),
+        (2e-4, 1e-5, {}, True),
+        (0.0, 1e-6, {}, True),
+        (0.0, 1e-4, {}, False),
+        (2e-4, 0.5, {"text.*": None}, True),
+    ],
+)
+def test_a_loss_of_cosine_is_held_to_a_ratio(old, new, tolerances, passes):
+    before, after = (
+        DEFAULT.changed(results={"text": {"1 - cosine": loss}}, tolerances=tolerances)
+        for loss in (old, new)
+    )
+    assert (disagreements(before, after) == []) == passes
+
+
 RECORDING = """
-from cookbook.resolve import find_snapshot
-from cookbook.lab.notebooks import record
+from cookbook import lab
 assert recall > 0, "<b>\\x00"
-record(find_snapshot("photo-search"), {"recall": recall}, out, NAME, data={}, tolerances={"*": 1})
+lab.record("photo-search", out, NAME, results={"recall": recall}, data={}, tolerances={"*": 1})
 """
 
 

@@ -15,7 +15,7 @@ from cookbook.backends import export_targets
 from cookbook.backends.onnxruntime import converter as to_onnx
 from cookbook.bundle.bundle import Bundle
 from cookbook.inputs.photos import load_photo, to_tensor
-from cookbook.lab.exports import parity_rows
+from cookbook.lab.models import parity
 from cookbook.toolchain.demo import demo_captions
 from cookbook.toolchain.models.resolve import resolve_model
 from cookbook.toolchain.networks import cached_export, export_network
@@ -244,7 +244,7 @@ def test_a_transformers_folder_of_text(export, tmp_path):
 @pytest.mark.pretrained
 @pytest.mark.parametrize("model", ["timm/resnet18.a1_in1k", "facebook/dinov2-small"])
 def test_real_models_agree_with_torch_on_every_runtime(model):
-    (row,) = parity_rows(model, 4).values()
+    (row,) = parity(model, 4).values()
     assert list(row) == list(export_targets().values())
     assert all(isinstance(cell, float) and cell >= 0.9999 for cell in row.values()), row
 

@@ -7,16 +7,16 @@ from bs4 import BeautifulSoup
 
 from cookbook.core.errors import CheckError
 from cookbook.lab.notebooks import Notebook, find_notebooks
-from tools.book.chapters import executed, for_reading
+from tools.book.chapters import executed, for_reading, gaps
 from tools.book.site import build_site
 
 from helpers import ROOT
 
 CELL = """import os, sys
-from cookbook.lab.plots import plot_bars
+from cookbook import lab
 print("progress", file=sys.stderr)
 print("made", size, "in", os.path.abspath(out))
-plot_bars("A title", "ms", {"one": {"": size}})"""
+lab.plot_bars("A title", "ms", {"one": size})"""
 
 
 @pytest.fixture
@@ -40,6 +40,21 @@ def test_a_chapter_runs_again_only_when_it_is_stale(notebook, tmp_path):
     assert (quick := started(small=True)) != first
     notebook.path.write_text(notebook.path.read_text().replace("made", "built"))
     assert started(small=True) != quick
+
+
+@pytest.mark.parametrize(
+    ("html", "gap"),
+    [
+        ("<table><tbody><tr><td>1</td></tr></tbody></table>", None),
+        ("<table><tbody></tbody></table>", "'Results' has an empty table"),
+        (None, "'Results' shows nothing"),
+    ],
+)
+def test_an_empty_table_or_section_is_a_gap(html, gap):
+    new = nbformat.v4
+    outputs = [new.new_output("display_data", {"text/html": html})] if html else []
+    cells = [new.new_markdown_cell("## Results"), new.new_code_cell("show()", outputs=outputs)]
+    assert list(gaps(new.new_notebook(cells=cells))) == ([gap] if gap else [])
 
 
 @pytest.mark.slow

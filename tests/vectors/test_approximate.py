@@ -49,7 +49,7 @@ def test_correlated_noise_follows_the_real_vectors_and_fills_every_dimension():
     random = np.random.default_rng(0)
     along = np.outer(random.normal(size=20), np.ones(40))
     real = Embeddings(along + random.normal(size=(20, 40)) / 2 + 5 * np.resize([1, -1], 40), "")
-    gallery = mix_gallery(real, 3_000, correlated=True)
+    gallery = mix_gallery(real.vectors, 3_000, correlated=True)
     variances, axes = np.linalg.eigh(np.cov(gallery.T))
     assert abs(axes[:, -1].sum()) > 0.95 * 40**0.5 and variances[1] > 1e-3 * variances[-1]
     assert gallery.var(axis=0).sum() > real.vectors.var(axis=0).sum()

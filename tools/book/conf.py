@@ -11,3 +11,4 @@ html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_copy_source = html_show_copyright = False
+nb_code_prompt_show, nb_code_prompt_hide = "Show the checks", "Hide the checks"

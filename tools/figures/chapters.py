@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tools.figures.pages import block, estimate, short, table
+from tools.figures.pages import block, estimate, table
 
 BaseSnapshot = dict[str, Any]
 
@@ -25,20 +25,21 @@ def reranking(found: BaseSnapshot) -> str:
     )
 
 
-@block("04")
+@block("14")
 def int8(found: BaseSnapshot) -> str:
-    lines = [
-        [
-            runtime,
-            f"{rows['minmax']['mean cosine']:.4f}",
-            *(
-                f"{short(rows['float32'][key])}, {short(rows['minmax'][key])}"
-                for key in ("top-1", "ms", "file MB", "peak MB")
-            ),
-        ]
-        for runtime, rows in found["runtimes"].items()
+    steps = sorted(found["stock"].items(), key=lambda pair: -pair[1]["1 - cosine"])
+    budget = f"`cookbook quantize`, with {found['float_layers']} float layers", found["budget"]
+    by_hand = [[name, estimate(row["score"]), row["1 - cosine"]] for name, row in (*steps, budget)]
+    across = [
+        [name, estimate(row["top-1"]), f"{row['1 - cosine']:.3f}", row["file MB"], row["ms"]]
+        for name, row in sorted(found["runtimes"].items())
     ]
-    return table("|Mean cosine|Top-1, %|ms|File, MB|Peak MB", lines)
+    return "\n\n".join(
+        [
+            table("ONNX Runtime's `quantize_static`|Top-1, %|1 - cosine", by_hand),
+            table("Ours, with no budget|Top-1, %|1 - cosine|File, MB|ms", across),
+        ]
+    )
 
 
 @block("08")
@@ -50,19 +51,11 @@ def parity(found: BaseSnapshot) -> str:
 
 @block("09")
 def thresholds(found: BaseSnapshot) -> str:
-    def percent(value: float, name: str) -> str:
-        shares = found["intervals"][name] | {"value": value}
-        return estimate({key: 100 * share for key, share in shares.items()}, digits=2)
-
-    lines = []
-    for name, rates in found["at_that_threshold"].items():
-        is_own = name == "resnet18.a1_in1k"
-        cells = [
-            percent(rate, key) if is_own else f"{100 * rate:.2f}" for key, rate in rates.items()
-        ]
-        lines.append([f"`{name}`", *cells, f"{100 * found['far_at_their_threshold'][name]:.1f}"])
+    columns = [f"{rate}, % at the first's threshold" for rate in ("FAR", "FRR")]
+    columns.append("the first's FAR, % at that")
+    lines = [[f"`{name}`", *map(row.get, columns)] for name, row in found["carried"].items()]
     head = "Features|False accepts|False rejects|ResNet-18's false accepts at their threshold"
-    eer = percent(found["eer"], "eer")
+    eer = estimate(found["rates"]["eer"], digits=2)
     return f"{table(head, lines)}\n\nResNet-18's equal error rate on all 40 is {eer}."
 
 
@@ -76,17 +69,15 @@ def tracking(found: BaseSnapshot) -> str:
     return table(f"|{'|'.join(still['SORT'])}|together, moving", lines)
 
 
-@block("12")
-def motion(found: BaseSnapshot) -> str:
-    return _methods(found)
-
-
 @block("clips")
 def clips(found: BaseSnapshot) -> str:
-    return _methods(found)
+    rows = sorted(found["folds"].items(), key=lambda pair: pair[1]["accuracy, %"]["value"])
+    lines = [[name.capitalize(), *map(estimate, row.values())] for name, row in rows]
+    return table(f"{found['clips']} clips|Accuracy, %|Paired difference to one frame", lines)
 
 
-def _methods(found: BaseSnapshot) -> str:
+@block("12")
+def motion(found: BaseSnapshot) -> str:
     costs = ("window_ms", "step_ms", "size_mb", "peak_mb")
     lines = [
         [
@@ -106,14 +97,14 @@ def _methods(found: BaseSnapshot) -> str:
 @block("13")
 def split(found: BaseSnapshot) -> str:
     sizes = [
-        [name, f"{row['bytes']:,}", row["saved, %"], estimate(row, "accuracy")]
-        for name, row in sorted(found["encodings"].items(), key=lambda pair: -pair[1]["bytes"])
+        [dtype, f"{row['plain']:,}", f"{row['LZ4']:,}", estimate(found["accuracy"][dtype])]
+        for dtype, row in found["bytes"].items()
     ]
     trips = sorted(found["latency"].items(), key=lambda pair: pair[1]["p50_ms"])
     times = [[name, *row.values()] for name, row in trips]
     return "\n\n".join(
         [
-            table("A frame's message|Bytes|Saved, %|Accuracy, %", sizes),
+            table("A frame's values|Bytes|With LZ4|Accuracy, %", sizes),
             table("Added round trip|The backbone, ms|In all, median|95th percentile", times),
         ]
     )
@@ -121,10 +112,11 @@ def split(found: BaseSnapshot) -> str:
 
 @block("02")
 def microcontroller(found: BaseSnapshot) -> str:
-    lines = [[core, *count] for core, row in found["instructions"].items() for count in row.items()]
-    return table("Core|Kernel|Instructions an element", lines) + (
+    lines = [[name, row["instructions an element"]] for name, row in found["arm"].items()]
+    whole = found["speedup"]["the whole model"]
+    return table("Core and kernel|Instructions an element", lines) + (
         f"\n\nThe model takes {found['flash_bytes'] / 1024:,.0f} KB of flash and a "
         f"{found['arena_bytes'] / 1024:,.0f} KB arena. With our operator in its "
         f"{found['operators']['TableHardSwish']} HardSwish nodes, it runs "
-        + "{:.2f}x [{:.2f}, {:.2f}] as fast on the host.".format(*found["whole_model"]["speedup"])
+        + "{speed-up:.2f}x [{least:.2f}, {most:.2f}] as fast on the host.".format(**whole)
     )

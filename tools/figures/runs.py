@@ -63,5 +63,8 @@ RUNS = {
     ),
     "reranking": Run(f"run 06 -p captions {_CAPTIONS}"),
     "tracking": Run(f"run 10 -p sequences {DATA}/tracking -p seed 200 -p camera_paths 5"),
-    "clips": Run(f"video train {DATA}/clips --out models"),
+    "clips": Run(
+        f"run 12 -p clips {DATA}/clips -p model features:timm/mobilenetv3_large_100.ra_in1k "
+        """-p size 224 -p methods '["tsn"]' -p runtimes '["mnn"]'"""
+    ),
 }

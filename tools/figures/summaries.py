@@ -6,18 +6,14 @@ from cookbook.lab.notebooks import find_notebooks
 from tools.figures.pages import block, estimate, table
 
 _CHAPTERS = {notebook.name[:2]: notebook.name for notebook in find_notebooks([])}
-_ADVISED = ("01", "02", "03", "04", "05", "07", "10", "11", "12", "13")
+_ADVISED = ("01", "02", "03", "04", "05", "07", "10", "11", "12", "13", "14", "15")
 
 
-@block("recall", "tower", "index", "query", "search", "gallery", "tracking", shows_commands=False)
+@block("recall", "tower", "index", "query", "search", "gallery", shows_commands=False)
 def headlines(*runs: Any) -> str:
-    (recall,), tower, (index, _), (query,), search, gallery, tracking = runs
+    (recall,), tower, (index, _), (query,), search, gallery = runs
     flat = [row for row in search if row["peer"] == "faiss flat"][-1]
     million = gallery[-3]
-    offline, online = (
-        tracking["still"][f"ours, with appearance{kind}"]["TUD-Campus"]["MOTA"]
-        for kind in ("", ", online")
-    )
     rows = {
         "Recall@1 and @10, 3,500 captions among 700 photos": (
             "{ours_recall_1:.1f} and {ours_recall_10:.1f}, where transformers in float32 gets "
@@ -34,21 +30,22 @@ def headlines(*runs: Any) -> str:
         "Top 10 of 1,000,000 made-up vectors": (
             "{speedup:.0f}x our exact scan, at a recall of {ours_recall:.2f}".format(**million)
         ),
-        "Tracking on TUD-Campus, which also tuned it": (
-            f"MOTA {offline}, or {online} online, where SORT published 62.7"
-        ),
     }
     return table("Measure|Result", rows.items())
 
 
 @block(*_ADVISED, shows_commands=False)
 def advice(*runs: Any) -> str:
-    export, micro, ncnn, int8, search, drift, tracks, large, video, split = runs
+    export, micro, ncnn, int8, search, drift, tracks, large, video, split, cnn, merging = runs
     mistakes = {name: row["cosine_min"] for name, row in export["mistakes"].items()}
-    towers, cnn, hnsw = int8["towers"], int8["cnn"], large["hnsw_default_recall"]
+    lost = {name: row["1 - cosine"] for name, row in int8["lesson"].items()}
+    top_1 = {name: row["score"]["value"] for name, row in cnn["stock"].items()}
+    smaller = merging["smaller input"]["73%"]["1 - cosine"]
+    merged = merging["bundles"]["float32, with these merges"]["1 - cosine"]
+    hnsw = large["hnsw_default_recall"]
     idf1 = {name: row["together"]["IDF1"] for name, row in tracks["still"].items()}
     resized = ncnn["mistakes"]["ncnn's resize"]["same class, %"]
-    matching, unchecked = split["mismatch"].values()
+    matching, unchecked = (split["mismatch"][n]["value"] for n in ("as trained", "not normalised"))
     rows = [
         (
             "01",
@@ -69,12 +66,6 @@ def advice(*runs: Any) -> str:
             "Read the result back",
         ),
         (
-            "01",
-            "Fuse LayerNorm, and approximate GELU",
-            "Too little to tell from noise, on ONNX Runtime",
-            "Rewrite for a runtime that lacks an operator",
-        ),
-        (
             "02",
             "Compute HardSwish on the raw int8 values",
             f"Wrong for {micro['wrong_of_256']['tutorial']} of 256 inputs",
@@ -89,35 +80,14 @@ def advice(*runs: Any) -> str:
         (
             "03",
             "Let ncnn resize the picture",
-            f"ResNet-18 keeps torch's class on {resized}% of the photos",
+            f"MobileNetV3-Small keeps torch's class on {resized}% of the photos",
             "Resize as in training",
         ),
         (
             "04",
             "Make every operator int8",
-            "SigLIP's image tower has a mean cosine of "
-            f"{towers['stock static, image tower only']['image cosine']:.2f}",
-            "Give a transformer dynamic scales, and scan its layers",
-        ),
-        (
-            "04",
-            "One scale for a layer's weights will do",
-            f"ResNet-18's top-1 is {cnn['static, symmetric, per tensor']['top-1']}%, against "
-            f"{cnn['static, symmetric, per channel']['top-1']}%",
-            "A scale for each channel",
-        ),
-        (
-            "04",
-            "int8 is faster",
-            "[On some runtimes](benchmarks.md#int8-on-each-runtime), for one model and CPU",
-            "Time it on the device",
-        ),
-        (
-            "04",
-            "Shrink the input",
-            f"At 192 pixels the mean cosine is {towers['192 px, no merges']['image cosine']:.2f}, "
-            f"and with merged tokens {towers['the snapshot']['image cosine']:.2f}",
-            "Merge tokens",
+            f"SigLIP's text tower falls to a mean cosine of {1 - lost['stock static']:.2f}",
+            "Give a transformer a scale for each token, and scan its layers",
         ),
         (
             "05",
@@ -146,12 +116,6 @@ def advice(*runs: Any) -> str:
             "Compare with torch on real inputs",
         ),
         (
-            "08",
-            "Static shapes are faster",
-            "[By little, while every call has one shape](benchmarks.md#runtimes), on ONNX Runtime",
-            "Fix them for the runtimes that need it",
-        ),
-        (
             "09",
             "Keep the threshold when the model changes",
             "[Its error rates do not carry over](benchmarks.md#thresholds)",
@@ -160,8 +124,7 @@ def advice(*runs: Any) -> str:
         (
             "10",
             "Match each box to the last frame's",
-            f"IDF1 is {idf1['last frame only']} on made-up scenes, against "
-            f"{idf1['ours, IoU alone, online']}",
+            f"IDF1 is {idf1['last frame only']} on made-up scenes, against {idf1['with motion']}",
             "Predict the motion, and let tracks wait",
         ),
         (
@@ -193,9 +156,28 @@ def advice(*runs: Any) -> str:
         (
             "13",
             "Check their shape and type",
-            f"Unnormalised ones pass, and accuracy goes from {matching['accuracy']}% to "
-            f"{unchecked['accuracy']}%",
+            f"Unnormalised ones pass, and accuracy goes from {matching}% to {unchecked}%",
             "Send the version and the normalisation too",
+        ),
+        (
+            "14",
+            "Call `quantize_static` as it comes",
+            f"MobileNetV3-Large's top-1 is {top_1['the defaults']:.0f}%, against "
+            f"{top_1['float32']:.0f}% in float32",
+            "A scale for each channel, and a few layers in float",
+        ),
+        (
+            "14",
+            "int8 is faster",
+            "[On some runtimes](benchmarks.md#int8-on-each-runtime), for one model and CPU",
+            "Time it on the device",
+        ),
+        (
+            "15",
+            "Shrink the input",
+            f"At 192 pixels the mean cosine is {1 - smaller:.2f}, and with merged tokens "
+            f"{1 - merged:.2f}",
+            "Merge tokens",
         ),
     ]
     lines = ([*cells, f"[{at}](../notebooks/{_CHAPTERS[at]}.ipynb)"] for at, *cells in rows)

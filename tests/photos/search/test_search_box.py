@@ -11,10 +11,8 @@ import pytest
 
 from helpers import write_photo
 
-CELL = """from pathlib import Path
-from cookbook.lab.display import search_box
-from cookbook.photos.search.searcher import Searcher
-search_box(Searcher(Path("library")), "a cat", 2)"""
+CELL = """from cookbook import lab
+lab.search_box("library", "a cat", 2)"""
 
 
 @pytest.fixture
