@@ -101,7 +101,9 @@ def _run_cells(notebook: Notebook, parameters: dict[str, Any], executed: Path) -
 @contextmanager
 def _this_python_as_kernel() -> Iterator[None]:
     """Put our kernel first: a user's own `python3` may belong to another environment."""
-    launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    # What native code prints in a cell also reaches the kernel's stdout, and ours is for results.
+    to_stderr = ["/bin/sh", "-c", 'exec "$0" "$@" >&2']
+    launch = [*to_stderr, sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     spec = {"argv": [*launch, "--log-level=CRITICAL"], "display_name": "Python 3"}
     before = os.environ.get("JUPYTER_PATH")
     with tempfile.TemporaryDirectory() as folder:

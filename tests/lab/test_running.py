@@ -1,10 +1,13 @@
 import json
+import sys
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from cookbook.lab.notebooks import Notebook, assign_parameters
+
+from helpers import run
 
 
 @pytest.fixture
@@ -74,3 +77,9 @@ def test_a_mistyped_photo_folder_is_bad_input(cli, photos, tmp_path):
         "run", "search", "-p", "photos", tmp_path / "fotos", "--out", tmp_path / "out"
     )
     assert "Did you mean 'photos'" in message
+
+
+def test_what_native_code_prints_stays_out_of_the_json(notebook):
+    path = notebook("import os; os.system('echo from a library')")
+    child = run([sys.executable, "-m", "cookbook", "run", path, "--json"])
+    assert len(json.loads(child.stdout)["notebooks"]) == 1
