@@ -169,7 +169,7 @@ def advice(*runs: Any) -> str:
         (
             "14",
             "int8 is faster",
-            "[On some runtimes](benchmarks.md#int8-on-each-runtime), for one model and CPU",
+            "[Not for MobileNetV3, on this CPU](benchmarks.md#int8-on-each-runtime)",
             "Time it on the device",
         ),
         (
