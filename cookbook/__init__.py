@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cookbook.toolchain.evaluation.audit import audit as audit
     from cookbook.toolchain.evaluation.compare import compare as compare
     from cookbook.toolchain.evaluation.drift import drift as drift
-    from cookbook.toolchain.evaluation.recall import evaluate as evaluate
+    from cookbook.toolchain.evaluation.evaluate import evaluate as evaluate
     from cookbook.toolchain.export import export as export
     from cookbook.toolchain.quantization.quantize import quantize as quantize
 
@@ -34,7 +34,7 @@ _MODULES = {
     "Library": "library",
     "compare": "toolchain.evaluation.compare",
     "audit": "toolchain.evaluation.audit",
-    "evaluate": "toolchain.evaluation.recall",
+    "evaluate": "toolchain.evaluation.evaluate",
     "benchmark": "bench.benchmark",
     "diff": "resolve",
     "drift": "toolchain.evaluation.drift",

@@ -10,6 +10,7 @@ from pathlib import Path
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.cache import cached_bundle_at
 from cookbook.bundle.diff import Diff, diff_snapshots
+from cookbook.bundle.graph_files import bundle_of_file, graph_runtime
 from cookbook.bundle.snapshot import NetworkSnapshot, SearchSnapshot, Snapshot
 from cookbook.bundle.snapshot_file import (
     FILE_IN_BUNDLE,
@@ -40,8 +41,9 @@ def load(bundle: BundleRef, *, threads: int | None = None) -> Bundle:
     """Open a bundle, and check its files against their checksums. This needs no torch.
 
     Args:
-        bundle: A bundle's folder, or a library. Or a snapshot, as a file, as `REV:path` from git
-            or by a shipped name such as `photo-search`, which is built once and cached.
+        bundle: A bundle's folder, a library, or a bare `.onnx` or `.tflite` file. Or a snapshot, as
+            a file, as `REV:path` from git or by a shipped name such as `photo-search`, which is
+            built once and cached.
         threads: How many threads share each run. One by default.
 
     Returns:
@@ -56,7 +58,9 @@ def load(bundle: BundleRef, *, threads: int | None = None) -> Bundle:
         if threads is None:
             return bundle
         opened = Bundle(bundle.folder, bundle.snapshot, bundle.digests)
-    elif isinstance(found := locate(bundle), Path) and is_library(found):
+    elif isinstance(found := locate(bundle), Path) and graph_runtime(found):
+        opened = bundle_of_file(found)
+    elif isinstance(found, Path) and is_library(found):
         with reading_library(found) as library:
             opened = library.open_bundle(library.active().bundle_id)
     elif isinstance(found, Path) and not found.is_file() and (found.exists() or found.parent.parts):
@@ -91,6 +95,8 @@ def find_snapshot(reference: BundleRef) -> Snapshot:
         return reference.snapshot
     if not isinstance(found := locate(reference), Path):
         return found
+    if graph_runtime(found):
+        return bundle_of_file(found).snapshot
     if is_library(found):
         with reading_library(found) as library:
             return library_snapshot(library)

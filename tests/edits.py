@@ -121,7 +121,11 @@ EDITS = {
 NETWORK = NetworkSnapshot.model_validate(
     {
         **{name: getattr(DEFAULT, name) for name in (*BaseSnapshot.model_fields, "preprocessing")},
-        "model": {"source": "a", "weights_digest": "0" * 64, "architecture": {"class": "A"}},
+        "model": {
+            "source": "features:a",
+            "weights_digest": "0" * 64,
+            "architecture": {"class": "A"},
+        },
         **dict.fromkeys(("inputs", "outputs"), ({"name": "a", "shape": [1], "dtype": "bool"},)),
         "graph": DEFAULT.image_tower,
     }
@@ -131,8 +135,14 @@ SLICING = {"method": "slicing", "frames": 8, "packing": "frame-major"}
 videos = st.integers(1, 120).map(
     lambda fps: SLICING | {"fps": fps, "picture": DEFAULT.preprocessing.hashed()}
 )
+texts = st.integers(2, 512).map(
+    lambda length: {"digest": "0" * 64, "length": length, "pad_id": 0, "padding": "right"}
+)
 NETWORK_EDITS = {
     "video": (videos, IMAGE),
+    "text": (texts, IMAGE),
+    "task": (st.just({"kind": "other"}), NOTHING),
+    "model.weights": (words, NOTHING),
     "kind": (ONE_CHOICE, NOTHING),
     "model.random_seed": (counts, NOTHING),
     "inputs": (tensors, IMAGE),

@@ -198,3 +198,9 @@ def all_ones():
     return Function(lambda x, a, b: (a(x), b(x.amax((2, 3)))), conv, linear), (
         torch.rand(1, 64, 16, 16),
     )
+
+
+def gru():
+    return Function(lambda x, rnn: rnn(x)[0], nn.GRU(6, 8, batch_first=True)), (
+        torch.randn(1, 9, 6),
+    )

@@ -204,8 +204,7 @@ def test_run_takes_arrays_by_position_or_name(exported, tiny_bundle):
     for part in tiny_bundle.parts.values():
         for found in (tiny_bundle.run(**part.probes[0]), tiny_bundle.run(*part.probes[0].values())):
             np.testing.assert_allclose(found["vector"], part.expected[0]["vector"], atol=1e-5)
-    with pytest.raises(InputError, match="no classifier"):
-        tiny_bundle.predict(pet(0))
+    assert len(tiny_bundle.predict(pet(0))) == tiny_bundle.snapshot.model.dimension
 
 
 def test_examples_by_keyword_and_batches_by_name(tmp_path):
@@ -331,7 +330,8 @@ def test_a_failed_export_has_its_cause_its_fix_and_its_log(tmp_path):
     with pytest.raises(CheckError) as raised:
         cookbook.export(*cumprod(), to="ncnn", out=tmp_path / "b")
     error = raised.value
-    assert "torch.cumprod" in error.cause and "--via" in error.fix and error.log.read_text()
+    assert "torch.cumprod" in error.cause and error.log.read_text()
+    assert "other operators" in error.fix and "No other runtime" in error.fix
 
 
 def test_a_build_keeps_labels_and_says_that_it_cannot_find_a_live_module(cli, classifier, tmp_path):

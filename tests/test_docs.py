@@ -1,8 +1,11 @@
 """The commands in the README and the manual, run in each page's order on a reader's small files."""
 
+import json
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,10 +69,24 @@ def a_library(cli, home):
 
 def a_history(cli, home):
     a_library(cli, home)
+    classes(cli, home)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
     commit = ["-c", "commit.gpgsign=false", "commit", "--allow-empty", "-m", "A recipe"]
     for step in (["init", "-b", "main"], ["add", "my.json"], commit, commit):
         run([*git, *step])
+
+
+def classes(cli, home):
+    """Each photo lies in the folder of the class that the manual's model gives it."""
+    picture_flags = ["--mean", *[0.5] * 3, "--std", *[0.25] * 3]
+    cli("export", "model.py:make", "--to", "onnx", *picture_flags, "--out", "labeller")
+    for number in range(10):
+        (home / f"classes/class{number}").mkdir(parents=True)
+    photos = write_photos(home / "unsorted", 24)
+    answers = cli.json("predict", "labeller", *photos)["predictions"]
+    for photo, row in zip(photos, answers, strict=True):
+        photo.rename(home / f"classes/class{row['top'][0]['label']}" / photo.name)
+    (home / "sentences.txt").write_text("\n".join(f"Train {at} is late." for at in range(16)))
 
 
 def people(cli, home):
@@ -106,6 +123,7 @@ def inputs(cli, home):
 _HAS = {
     "changes": a_history,
     "search": a_library,
+    "tasks": classes,
     "matching": people,
     "tracking": footage,
     "video": footage,
@@ -133,3 +151,33 @@ def test_a_pages_commands_run(name, cli, reader, capsys):
         status = main([re.sub("^~", str(reader), word) for word in words])
         allowed = (0, 1) if words[0] in _FIND_DIFFERENCES else (0,)
         assert status in allowed, f"cookbook {shlex.join(typed)}\n{capsys.readouterr()}"
+
+
+@pytest.mark.slow
+def test_a_teams_workflow_passes_posts_the_diff_and_fails_on_a_loss(cli, reader, monkeypatch):
+    classes(cli, reader)
+    for words in commands_in(PAGES["changes"]):
+        if {"float", "int8"} & set(words):
+            cli(*words)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    commit = ["-c", "commit.gpgsign=false", "commit", "-m", "A network"]
+    for step in (["init"], ["add", "network.json"], commit, ["branch", "origin/main"]):
+        run([*git, *step])
+    workflow = re.search(r"```yaml\n(name: Model.+?)```", PAGES["changes"].read_text(), re.S)[1]
+    steps = "\n".join(re.findall(r"run: (cookbook .+)", workflow))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.setenv("GITHUB_BASE_REF", "main")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+
+    changed = json.loads((reader / "network.json").read_text())
+    changed["preprocessing"]["filter"] = "bicubic"
+    (reader / "network.json").write_text(json.dumps(changed))
+    run(["sh", "-ec", steps])
+    summary = (reader / "summary.md").read_text()
+    assert "bicubic" in summary and "Reevaluate" in summary and "reindex" not in summary.lower()
+
+    fullest = max(reader.glob("classes/*"), key=lambda folder: len(list(folder.iterdir())))
+    other = next(folder for folder in reader.glob("classes/*") if folder != fullest)
+    for photo in fullest.iterdir():
+        photo.rename(other / photo.name)
+    cli("evaluate", "bundle", "--labels", "classes", "--at-least", 90, expect=1)

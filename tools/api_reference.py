@@ -27,13 +27,14 @@ MODULES = (
 DOCUMENTED = (*MODULES, "cookbook.lab")
 # Callers receive these and never import them, so they may move.
 RESULTS = {
-    "bundle.bundle": ("Prediction",),
+    "bundle.predictions": ("Prediction", "Detection"),
     "toolchain.targets": ("ExportReport",),
     "toolchain.quantization.quantize": ("QuantizationReport",),
     "toolchain.evaluation.compare": ("Comparison",),
     "backends.agreement": ("Agreement",),
     "toolchain.evaluation.audit": ("Audit",),
     "toolchain.evaluation.recall": ("Evaluation",),
+    "toolchain.evaluation.accuracy": ("Accuracy",),
     "bench.benchmark": ("Benchmarks",),
     "bundle.diff": ("Diff", "Change"),
     "toolchain.evaluation.drift": ("DriftReport",),

@@ -5,6 +5,7 @@ A folder's modules are imported on demand, so a device needs only its own runtim
 runner.py     `open_graph` and `bare_call`; with a GPU `find_gpu`; with `config_file`, `app_config`
 converter.py  `convert`, on the host
 tracer.py     `steps` and `timings`, for `audit` and `compare --layers`. Optional
+importer.py   `files_of` and `read`, for a file that something else wrote. Optional
 quantizer.py  `QUANTIZER`, a subclass of `Quantizer`. Optional
 """
 
@@ -35,6 +36,8 @@ class Runtime:
     dynamic_per_tensor: bool = True  # whether dynamic int8 can have one scale for a layer's weights
     # The graph is the ONNX file itself, so dynamic shapes, merges and our int8 rewrites apply.
     runs_onnx: bool = False
+    imports: bool = False  # whether it has an importer
+    has_bytes: bool = True  # whether an input or an output may be uint8 or int8
     batch_is_implicit: bool = False  # the batch axis counts against no limit of dimensions
     config_file: str | None = None  # for an app, and for people to edit, so it has no checksum
     # Fully int8, with its ranges in the graph and torch's outputs as its probes.
@@ -50,7 +53,7 @@ class Runtime:
                 f"{purpose} is not supported, because this runtime has no {name}.",
                 "Use the same model's bundle for another runtime.",
             )
-        on_device = name == "runner" or (name == "tracer" and not self.runs_onnx)
+        on_device = name == "runner" or (name in ("tracer", "importer") and not self.runs_onnx)
         with needs_extra(self.extra if on_device else self.host_extra, purpose):
             return import_module(f"{self.package}.{name}")
 
@@ -66,6 +69,7 @@ RUNTIMES = {
         precisions=("float32", "float16", "int8", "int4"),
         activations=("per_token", "per_token_after_gelu", "per_tensor", "static", "float"),
         runs_onnx=True,
+        imports=True,
     ),
     "ncnn": Runtime(
         f"{__name__}.ncnn",
@@ -79,6 +83,7 @@ RUNTIMES = {
         activations=("static",),
         symmetric=True,
         prefers_static=True,
+        has_bytes=False,
         batch_is_implicit=True,
         config_file="ncnn_config.ini",
     ),
@@ -93,6 +98,7 @@ RUNTIMES = {
         activations=("static", "per_token"),
         symmetric=True,  # it takes a zero point, and then silently shifts a linear layer by it
         dynamic_per_tensor=False,
+        has_bytes=False,
     ),
     "tflite": Runtime(
         f"{__name__}.tflite",
@@ -103,6 +109,15 @@ RUNTIMES = {
         precisions=("float32", "int8"),
         activations=("static", "per_token"),
         symmetric=False,
+        imports=True,
+    ),
+    "executorch": Runtime(
+        f"{__name__}.executorch",
+        target="executorch",
+        suffixes=(".pte",),
+        extra="executorch",
+        host_extra="executorch",
+        distributions=("executorch",),
     ),
     "tflite-micro": Runtime(
         f"{__name__}.tflite_micro",
@@ -120,3 +135,12 @@ RUNTIMES = {
 def export_targets() -> dict[str, str]:
     """Return each name that `--to` takes, with its runtime's name in a snapshot."""
     return {runtime.target: name for name, runtime in RUNTIMES.items() if runtime.target}
+
+
+def usual_targets(*, or_installed: bool = False) -> dict[str, str]:
+    """Return the `export_targets` that the extra `convert` brings, and any that was added."""
+    return {
+        target: name
+        for target, name in export_targets().items()
+        if RUNTIMES[name].host_extra in ("host", "convert") or (or_installed and find_spec(name))
+    }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cookbook.backends.config import Precision, RuntimeConfig
 from cookbook.backends.graph import Arrays
+from cookbook.core.display import abridged
 from cookbook.vectors.embeddings import Embeddings, paired_cosines
 
 
@@ -36,6 +37,11 @@ LIMITS: dict[Precision, Limits] = {
     "int4": Limits(Tolerance(0.99, 0.25), 0.05, 0.999),
 }
 _REPLAY_COSINE_WITH_MERGES = 0.98  # a last bit can also change which tokens merge
+# As shares of an output's largest value: below the first is noise, and the second can hide.
+_NOISE, _HIDDEN = 1e-4, 0.02
+_LOST = 0.5  # a channel's error, as a share of its length
+_FEWEST = 8  # values in a channel
+SPLIT_THE_OUTPUT = "Split the output, so that its small values get a scale of their own."
 
 
 def tolerance_for(settings: RuntimeConfig) -> Tolerance:
@@ -93,6 +99,28 @@ def measure_agreement(expected: Sequence[Arrays], found: Sequence[Arrays]) -> Ag
     """Return the worst agreement of any output of any sample. Outputs are paired by their order."""
     pairs = (zip(a.values(), b.values(), strict=True) for a, b in zip(expected, found, strict=True))
     return worst_of([_agreement(*pair) for outputs in pairs for pair in outputs])
+
+
+def dead_channels(expected: Sequence[Arrays], found: Sequence[Arrays]) -> str:
+    """Name the channels of an output that are lost, or return "".
+
+    Where boxes in pixels and scores up to 1 share a tensor, its cosine sees only the boxes. So each
+    slice along each axis is judged alone, if it has enough values and is no rounding noise.
+    """
+    sides = (zip(*(row.values() for row in rows), strict=True) for rows in (expected, found))
+    for name, theirs, ours in zip(expected[0], *sides, strict=True):
+        a, b = (np.nan_to_num(np.stack(side), posinf=0, neginf=0) for side in (theirs, ours))
+        for axis in range(1, a.ndim) if a.dtype.kind == "f" else ():
+            rows = [np.moveaxis(side, axis, 0).reshape(a.shape[axis], -1) for side in (a, b)]
+            peaks = np.abs(rows[0]).max(axis=1)
+            is_small = (peaks > _NOISE * peaks.max()) & (peaks < _HIDDEN * peaks.max())
+            is_dense = np.count_nonzero(rows[0], axis=1) >= max(_FEWEST, rows[0].shape[1] / 2)
+            errors = np.linalg.norm(rows[0] - rows[1], axis=1)
+            is_lost = errors > _LOST * np.linalg.norm(rows[0], axis=1)
+            if len(lost := np.flatnonzero(is_small & is_dense & is_lost)):
+                listed = abridged([str(at) for at in lost])
+                return f"'{name}' has lost its channels {listed} of axis {axis - 1}"
+    return ""
 
 
 def worst_of(agreements: Sequence[Agreement]) -> Agreement:

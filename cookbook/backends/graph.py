@@ -55,7 +55,7 @@ def checked_inputs(specs: Mapping[str, TensorSpec], arrays: Arrays) -> dict[str,
 
 def as_int32(name: str, array: NDArray[Any]) -> NDArray[Any]:
     """Narrow for a runtime without int64 or bool. A value that would wrap is refused."""
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" or array.dtype.name in ("uint8", "int8"):
         return array
     narrow = array.astype(np.int32)
     if not np.array_equal(narrow, array):
@@ -138,12 +138,23 @@ def narrowed(arrays: Arrays) -> list[NDArray[Any]]:
 class Conversion:
     """What a runtime's converter is given. It writes `graph.files`, or raises `CheckError`."""
 
-    module: Any  # in torch, which this half of the package never imports
+    module: Any  # in torch, which this half never imports. None where the source is ONNX
     examples: Sequence[Any]
     graph: Graph
     onnx: Callable[[], Any]  # exports the module, at the graph's opset and with its rewrites
     scratch: Path  # an empty folder
     log: Path
+
+
+@dataclass(frozen=True)
+class ImportedGraph:
+    """What a runtime's importer finds in a file that something else wrote."""
+
+    inputs: dict[str, TensorSpec]
+    outputs: dict[str, TensorSpec]
+    write: Callable[[Path], object]  # the graph's files, as a bundle holds them
+    is_quantized: bool
+    opset: int | None = None
 
 
 def footprint(graph: Graph, sample: Arrays) -> tuple[float, float]:

@@ -62,6 +62,9 @@ class Benchmarks(Report):
                 (*map(r.get, _COLUMNS), f"{1 / r['speedup'] - 1:+.1%}", r["runs"]) for r in own
             ]
             yield from ("", choice["model"], Table(cells, (*_COLUMNS, "over bare", "runs")))
+            for basis in dict.fromkeys(row["compared_with"] for row in own):
+                labels = dict.fromkeys(r["runtime"] for r in own if r["compared_with"] == basis)
+                yield f"For {'; '.join(labels)}, cosine_min is against {basis}."
             for wrong in dict.fromkeys(row["runtime"] for row in own if not row["parity_ok"]):
                 yield f"{wrong} does not reproduce its probes on this machine."
             verdict = "Recommended" if choice["fits"] else "Nothing fits. The nearest"

@@ -8,10 +8,11 @@ from statistics import median
 
 import numpy as np
 
-from cookbook.backends import export_targets
+from cookbook.backends import usual_targets
 from cookbook.backends.agreement import Agreement, measure_agreement, tolerance_for
 from cookbook.bench.harness import Row
 from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.graph_files import graph_runtime
 from cookbook.bundle.parts import Part
 from cookbook.core.errors import CheckError, needs_extra
 from cookbook.core.files import MANIFEST, PathLike, to_path
@@ -81,6 +82,7 @@ def _row(model: str, part: Part, threads: int, trials: list[Trial]) -> Row:
         "threads": threads,
         "parity_ok": agreement.within(tolerance_for(graph.settings)),
         "cosine_min": agreement.as_json()["cosine_min"],
+        "compared_with": "its source model" if part.from_torch else "its own outputs at build time",
         "size_mb": round(graph.size_mb, 1),
         "load_ms": round(median(trial.load_ms for trial in trials), 1),
         "p50_ms": round(float(np.median(ours)), 3),
@@ -135,14 +137,15 @@ def gather(
 
 
 def _bundles(model: PathLike, random_weights: bool) -> Iterator[tuple[str, Bundle | CheckError]]:
-    if (to_path(model) / MANIFEST).is_file():
+    if (to_path(model) / MANIFEST).is_file() or graph_runtime(model):
         yield "", load(model)
         return
     with needs_extra("convert", "Timing a model that is no bundle"):
         from cookbook.lab.models import exporter
 
         export = exporter(resolve_model(model, random_weights=random_weights))
-        for target in (*map(Target, export_targets()), Target("onnx", dynamic=True)):
+        names = usual_targets(or_installed=True)
+        for target in (*map(Target, names), Target("onnx", dynamic=True)):
             label = f"{target.to}, dynamic shapes" if target.dynamic else target.to
             try:
                 yield label, export(target)

@@ -6,16 +6,27 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from cookbook.backends import RUNTIMES
-from cookbook.backends.graph import Runner, Specs
+from cookbook.backends.graph import Arrays, Runner, Specs
 from cookbook.bundle.parts import PROBES, TOKENIZER, Part, read_part
-from cookbook.bundle.snapshot import SearchSnapshot, Snapshot, for_search
+from cookbook.bundle.predictions import (
+    LEAST_SCORE,
+    Boxes,
+    Detection,
+    Detections,
+    Embedding,
+    Prediction,
+    Predictions,
+    decode_boxes,
+    softmax,
+)
+from cookbook.bundle.snapshot import NetworkSnapshot, SearchSnapshot, Snapshot, for_search
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
 from cookbook.core.display import Blocks, Report, Table, abridged
 from cookbook.core.errors import (
@@ -35,35 +46,17 @@ from cookbook.core.files import (
 )
 from cookbook.core.text import read_text
 from cookbook.inputs.arrays import to_array
-from cookbook.inputs.photos import photo_pixels
+from cookbook.inputs.folders import SUFFIXES
+from cookbook.inputs.photos import open_photo
+from cookbook.inputs.sentences import SentenceEncoder
 from cookbook.inputs.tokens import Tokenizer
 
 GAZETTEER = "places.sqlite"  # a bundle may lack it, and then names no places
 LABELS = "labels.txt"
 _LABELS_LIMIT_MB = 64
-FEATURES_PREFIX = "features:"  # before a MODEL, for the network without its classifier
-
-
-class Prediction(NamedTuple):
-    """One class of a classifier's answer.
-
-    Attributes:
-        label: The class's name, or its number as text where the bundle has no names.
-        score: Its probability, from 0 to 1.
-    """
-
-    label: str
-    score: float
-
-
-class Predictions(list[Prediction], Report):
-    """A list of `Prediction`, best first."""
-
-    def as_json(self) -> dict[str, Any]:
-        return {"top": [prediction._asdict() for prediction in self]}
-
-    def blocks(self) -> Blocks:
-        yield Table([(label, f"{score:.4f}") for label, score in self], ("label", "score"))
+TEXT_TOKENIZER = "tokenizer.json"
+ANCHORS = "anchors.npy"
+EXTRAS = (TOKENIZER, GAZETTEER, LABELS, TEXT_TOKENIZER, ANCHORS)  # whatever the graph's precision
 
 
 class Bundle(Report):
@@ -107,6 +100,10 @@ class Bundle(Report):
                 _require(digests, [TOKENIZER])
                 if digests[TOKENIZER] != snapshot.tokenizer.digest:
                     raise DamagedError(f"{TOKENIZER} is not the tokenizer that its snapshot names")
+            elif snapshot.text and digests.get(TEXT_TOKENIZER) != snapshot.text.digest:
+                raise DamagedError(f"{TEXT_TOKENIZER} is not the one that its snapshot names")
+            elif snapshot.task and snapshot.task.decoder == "ssd":
+                _require(digests, [ANCHORS])
         except DamagedError as error:
             raise DamagedError(
                 f"The bundle {folder} is damaged: {error}.",
@@ -149,51 +146,105 @@ class Bundle(Report):
         return dict(self._runner(name).run(given | {k: to_array(v) for k, v in named.items()}))
 
     @reporting_os_errors()
-    def predict(self, input: Any, k: int = 5) -> Predictions:
-        """Classify one input, by the model's first output.
+    def predict(self, input: Any, k: int = 5, *, min_score: float = LEAST_SCORE) -> Any:
+        """Answer for one photo or sentence, as the bundle's task says.
 
-        Logits go through a softmax. An output that is probabilities already is taken as it is.
+        A classifier's logits go through a softmax, and probabilities are taken as they are.
 
         Args:
             input: A photo, as a path, a Pillow image or a uint8 `(height, width, 3)` RGB array,
-                which gets the bundle's preprocessing. Or an array or a dict of them, as for `run`.
-            k: How many classes to return, at most.
+                which gets the bundle's preprocessing. For a text model, a sentence. Photo search
+                takes a string as a sentence, unless it names a file. Or an array or a dict of them,
+                as for `run`.
+            k: How many classes a classifier returns, at most.
+            min_score: The least score of a detector's objects.
 
         Returns:
-            A list of `Prediction`, best first.
+            A list: of `Prediction` or `Detection`, best first, or of an embedding's numbers.
 
         Example:
             label, score = bundle.predict("cat.jpg")[0]
         """
         check_at_least(1, k=k)
-        part = self.part()
-        recorded = np.stack([next(iter(outputs.values())) for outputs in part.expected])
-        scores = recorded.reshape(len(recorded), -1)
-        is_embedder = self.is_for_search or self.snapshot.model.source.startswith(FEATURES_PREFIX)
-        is_one_row = scores.shape[1] == max(recorded[0].shape, default=0) > 1
-        if is_embedder or not is_one_row or scores.dtype.kind != "f":
+        check_at_least(0, min_score=min_score)
+        kind = self.snapshot.task_kind
+        if kind not in ("embedding", "detection") and not self.is_classifier:
             raise InputError(
                 f"{self.folder} is no classifier: its first output is not one row of class scores.",
                 "Call run() for its arrays. A classifier must be exported with a batch of one.",
             )
-        if isinstance(input, np.ndarray) and (input.dtype, input.shape[2:]) == (np.uint8, (3,)):
-            input = Image.fromarray(input)
-        if isinstance(input, str | os.PathLike | Image.Image):
-            if not part.preprocessing:
-                raise InputError(
-                    f"{self.folder} records no preprocessing, so it takes no photo.",
-                    "Export it with mean and std, or pass an array.",
-                )
-            input = part.pixel_inputs(photo_pixels(input, part.preprocessing))
-        found = next(iter(self.run(input).values())).ravel().astype(np.float64)
-        if np.isnan(found).any():
+        arrays, size = self.inputs_for(input)
+        outputs = self.run(arrays)
+        if any(np.isnan(values).any() for values in outputs.values()):
             raise CheckError("The model gives NaN for this input.", "Check the input's values.")
-        if not ((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=0.01)):
-            found = np.exp(found - found.max())
-            found /= found.sum()
+        found = next(iter(outputs.values())).ravel().astype(np.float64)
+        if kind == "embedding":
+            return Embedding(found.tolist())
+        if kind == "detection":
+            corners, scores, classes = self.boxes(outputs, min_score)
+            boxes = map(tuple, self._in_the_photo(corners, size).round(1).tolist())
+            return Detections(map(Detection, map(self._name, classes), scores.tolist(), boxes))
+        recorded = np.stack([next(iter(row.values())).ravel() for row in self.part().expected])
+        if not ((recorded >= 0).all() and np.allclose(recorded.sum(axis=1), 1, atol=0.01)):
+            found = softmax(found)
         names = self.labels if len(self.labels) == len(found) else range(len(found))
         best = np.argsort(-found, kind="stable")[:k]
         return Predictions(Prediction(str(names[at]), float(found[at])) for at in best)
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether it is one, or for all that is known of it may be."""
+        first = next(iter(self.outputs.values()))
+        sizes = [size for size in first.shape if size != 1]
+        may_be = self.snapshot.task_kind in (None, "classification")
+        return may_be and len(sizes) == 1 and first.dtype.kind == "f"
+
+    def inputs_for(self, given: Any) -> tuple[Any, tuple[int, int] | None]:
+        """Return what `run` takes for a photo or a sentence, and a photo's size as displayed."""
+        if isinstance(given, str) and self.sentence_encoder:
+            return self.sentence_encoder.encode(given), None
+        if isinstance(given, str) and self.is_for_search and not _names_a_photo(given):
+            return {"tokens": self.load_tokenizer().encode(given).ids}, None
+        part = self.part()
+        if isinstance(given, np.ndarray) and (given.dtype, given.shape[2:]) == (np.uint8, (3,)):
+            given = Image.fromarray(given)
+        if not isinstance(given, str | os.PathLike | Image.Image):
+            return given, None
+        if not part.preprocessing:
+            raise InputError(
+                f"{self.folder} records no preprocessing, so it takes no photo.",
+                "Export it with mean and std, or pass an array.",
+            )
+        photo = open_photo(given, part.preprocessing)
+        return part.pixel_inputs(photo.pixels), photo.size
+
+    def boxes(self, outputs: Arrays, least: float = LEAST_SCORE) -> Boxes:
+        """Decode a detector's outputs."""
+        assert isinstance(self.snapshot, NetworkSnapshot) and self.snapshot.task
+        return decode_boxes(outputs, self.snapshot.task, self._anchors, least)
+
+    @cached_property
+    def sentence_encoder(self) -> SentenceEncoder | None:
+        if not (isinstance(self.snapshot, NetworkSnapshot) and self.snapshot.text):
+            return None
+        self.check_current()
+        return SentenceEncoder((self.folder / TEXT_TOKENIZER).read_bytes(), self.snapshot.text)
+
+    @cached_property
+    def _anchors(self) -> NDArray[Any] | None:
+        return np.load(self.folder / ANCHORS) if ANCHORS in self.digests else None
+
+    def _name(self, number: int) -> str:
+        return self.labels[number] if number < len(self.labels) else str(number)
+
+    def _in_the_photo(self, corners: NDArray[Any], size: tuple[int, int] | None) -> NDArray[Any]:
+        """Turn shares of the input into pixels of the photo, which may have been cropped."""
+        picture = self.part().preprocessing
+        assert picture
+        seen = whole = np.array(size or (picture.width, picture.height), float)
+        if size and picture.shorter_side:
+            seen = np.array([picture.width, picture.height]) * min(size) / picture.shorter_side
+        return np.asarray(corners * np.tile(seen, 2) + np.tile((whole - seen) / 2, 2))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -295,6 +346,13 @@ class Bundle(Report):
             self.check_current()
             self._runners.setdefault(name, self.part(name).open(self.threads))
         return self._runners[name]
+
+
+def _names_a_photo(text: str) -> bool:
+    """A mistyped path must be an error, and not a sentence."""
+    suffix = os.path.splitext(text)[1].lower()  # noqa: PTH122  any text may come here
+    is_file = os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
+    return is_file or suffix in map(bytes.decode, SUFFIXES)
 
 
 def read_labels(file: Path) -> list[str]:

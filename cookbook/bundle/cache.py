@@ -16,6 +16,7 @@ _EXPORTER_SOURCES = ("backends/**/*.py", "inputs/*.py", "toolchain/*.py", "toolc
 BUNDLE_SOURCES = (
     "bundle/bundle.py",
     "bundle/parts.py",
+    "bundle/snapshot.py",
     "bundle/writing.py",
     "toolchain/quantization/*.py",
 )

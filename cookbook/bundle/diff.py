@@ -9,13 +9,13 @@ from typing import Any
 from cookbook.backends.config import STEERING
 from cookbook.bundle.snapshot import RECORDS, Snapshot, all_costs
 from cookbook.core.display import Blocks, Report, Table, abridged
-from cookbook.core.schema import Cost, Effect, Section
+from cookbook.core.schema import QUERIES, Cost, Effect, Section
 from cookbook.core.text import counted, printable
 
 _TIMING = re.compile(r"(?:^|[._ ])(?:[mun]s|seconds|speedup|latency|timings?|fps)(?:$|[._ ])")
 _ADVICE: dict[Effect, str] = {
     "reindex": "Stored vectors do not fit: embed every photo again",
-    "reevaluate": "Queries get other vectors: measure quality again",
+    "reevaluate": "The answers change: measure quality again",
     "recalibrate": "Scores move: set the thresholds again",
     "rerank": "The next search orders or labels its hits differently; nothing is rebuilt",
     "none": "Nothing to do",
@@ -116,7 +116,7 @@ def diff_snapshots(old: Snapshot, new: Snapshot) -> Diff:
     for field in sorted({*before, *after}):
         one, other = (dict(leaves(side.get(field), field)) for side in (before, after))
         keys = one.keys() & other.keys() if field in RECORDS else {*one, *other}
-        cost = _cost(costs, field, old, new)
+        cost = _for_the_task(_cost(costs, field, old, new), old, new)
         changes += [
             Change(key, one.get(key), other.get(key), cost.effects, cost.why)
             for key in sorted(keys)
@@ -155,6 +155,17 @@ def _cost(costs: dict[str, Cost], field: str, old: Snapshot, new: Snapshot) -> C
     # A section that one side lacks has the cost of its fields.
     inner = (cost for key, cost in costs.items() if key.startswith(f"{field}."))
     return costs.get(field) or costs.get(name) or next(inner)
+
+
+def _for_the_task(cost: Cost, old: Snapshot, new: Snapshot) -> Cost:
+    """Only an embedding is stored. A network of no stated task may yet have a threshold."""
+    kinds = {old.task_kind, new.task_kind}
+    if "embedding" in kinds or "reindex" not in cost.effects:
+        return cost
+    why = cost.why.replace("put vectors in another space", "give other outputs")
+    why = why.replace("puts vectors in another space", "gives other outputs")
+    effects: tuple[Effect, ...] = ("reevaluate", "recalibrate") if kinds == {None} else QUERIES
+    return Cost(why.replace("the tower", "the network"), effects)
 
 
 def diff_lines(diff: Diff) -> Iterator[str]:

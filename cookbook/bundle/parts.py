@@ -34,7 +34,7 @@ class Part:
     probes: list[Arrays]
     expected: list[Arrays]
     preprocessing: Preprocessing | None  # of its first input
-    from_torch: bool  # whether `expected` is torch's, or the graph's own
+    from_torch: bool  # whether `expected` is the source model's, or the graph's own
 
     def pixel_inputs(self, pixels: Pixels) -> Arrays:
         """Return the first probe, with these pixels as its picture."""

@@ -4,14 +4,14 @@ import platform
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from cookbook.backends import RUNTIMES
 from cookbook.backends.config import PLAIN_ONNX, Quantization, RuntimeConfig
-from cookbook.backends.graph import Graph, Specs, TensorSpec
+from cookbook.backends.graph import Arrays, Graph, Specs, TensorSpec
 from cookbook.core.cache import package_versions
 from cookbook.core.errors import InputError
 from cookbook.core.files import short_digest
@@ -25,9 +25,16 @@ from cookbook.core.schema import (
     Section,
     field_costs,
 )
-from cookbook.inputs.preprocessing import Positive, Preprocessing, Sha256, Tokenization, Video
+from cookbook.inputs.preprocessing import (
+    Positive,
+    Preprocessing,
+    Sha256,
+    TextInput,
+    Tokenization,
+    Video,
+)
 
-FORMAT = 2
+FORMAT: Final = 3
 NETWORK = "model"  # the name of a single network's graph
 IDENTITIES = ("space_id", "feature_version", "query_version")
 # These say what was measured, and how. The other fields are the recipe.
@@ -35,6 +42,10 @@ RECORDS = ("data", "seeds", "tolerances", "results", "versions")
 
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
+
+DataType = Literal["float32", "int64", "int32", "bool", "uint8", "int8"]
+DTYPES: tuple[str, ...] = get_args(DataType)
+FEATURES_PREFIX = "features:"  # before a MODEL, for the network without its classifier
 
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=1)]
@@ -72,12 +83,35 @@ class Network(Trained):
     """Its digest is of the tensors themselves, whichever file they came from."""
 
     random_seed: Annotated[int | None, _PROVENANCE] = None
+    weights: Annotated[str | None, _PROVENANCE] = None  # a file, loaded into the source
+
+
+class Task(Section):
+    """What a network's outputs mean."""
+
+    kind: Literal["classification", "embedding", "detection", "other"]
+    decoder: Literal["detr", "ssd"] | None = None  # how a detector writes its boxes
+    nms_iou: Annotated[float | None, Field(gt=0, le=1)] = None  # null suppresses nothing
+    labels: tuple[str, ...] | None = None  # null where the source itself names the classes
+
+    @model_validator(mode="after")
+    def _a_detector_has_a_decoder(self) -> Self:
+        if (self.kind == "detection") != (self.decoder is not None):
+            raise ValueError("'decoder' is required for detection, and must be null otherwise")
+        return self
 
 
 class Tensor(Section):
     name: str = Field(min_length=1)
     shape: tuple[Count, ...]
-    dtype: Literal["float32", "int64", "int32", "bool"]
+    dtype: DataType
+
+
+def describe_tensors(arrays: Arrays) -> tuple[Tensor, ...]:
+    return tuple(
+        Tensor.model_validate({"name": name, "shape": values.shape, "dtype": values.dtype.name})
+        for name, values in arrays.items()
+    )
 
 
 Structure = Literal["auto", "exact", "approximate"]
@@ -132,7 +166,7 @@ class GraphSpec:
 class BaseSnapshot(Section):
     """A recipe for named graphs. Its two subclasses are the two JSON shapes on disk."""
 
-    format: Annotated[Literal[2], Cost("only the file's layout", NO_EFFECT)]
+    format: Annotated[Literal[3], Cost("only the file's layout", NO_EFFECT)]
     name: Annotated[str, Field(min_length=1), Cost("only a label", NO_EFFECT)]
     # Digests of what was measured on.
     data: Annotated[dict[str, str], Cost("the results come from other data", NO_EFFECT)] = _EMPTY
@@ -206,6 +240,10 @@ class SearchSnapshot(BaseSnapshot):
         return tower
 
     @property
+    def task_kind(self) -> str | None:
+        return "embedding"
+
+    @property
     def space_id(self) -> str:
         """When this changes, no vector is comparable any more."""
         return self.model.space_id
@@ -255,6 +293,9 @@ class NetworkSnapshot(BaseSnapshot):
     outputs: Annotated[Tensors, Cost("the network gives other tensors", FEATURES)]
     preprocessing: Annotated[Preprocessing | None, Cost(effects=FEATURES)]  # of the first input
     video: Annotated[Video | None, Cost("frames are prepared another way", FEATURES)] = None
+    text: Annotated[TextInput | None, Cost("sentences become other tokens", FEATURES)] = None
+    # Null where nobody has said.
+    task: Annotated[Task | None, Cost("the same outputs are read another way", NO_EFFECT)] = None
     graph: Annotated[RuntimeConfig, Cost(effects=FEATURES)]
     threads: Annotated[int, Field(ge=1, le=1024), Cost("only the speed", NO_EFFECT)] = 1
 
@@ -273,8 +314,14 @@ class NetworkSnapshot(BaseSnapshot):
     def feature_version(self) -> str:
         ends = [[tensor.hashed() for tensor in end] for end in (self.inputs, self.outputs)]
         picture = self.preprocessing.hashed() if self.preprocessing else None
-        window = [self.video.hashed()] if self.video else []
-        return short_digest([self.space_id, ends, picture, self.graph.identity(), *window])
+        others = [section.hashed() for section in (self.video, self.text) if section]
+        return short_digest([self.space_id, ends, picture, self.graph.identity(), *others])
+
+    @property
+    def task_kind(self) -> str | None:
+        if self.task:
+            return self.task.kind
+        return "embedding" if self.model.source.startswith(FEATURES_PREFIX) else None
 
     @property
     def query_version(self) -> str:

@@ -64,7 +64,7 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
         raise newer_format(f"The snapshot {origin}", fields["format"], FORMAT)
     # Identities are written for people and diffs. They are always computed, never read.
     settings = {key: value for key, value in fields.items() if key not in (*IDENTITIES, "$schema")}
-    if settings["format"] == 1:  # format 2 only added sections, which have defaults
+    if settings["format"] in (1, 2):  # each later one only added fields, which have defaults
         settings["format"] = FORMAT
     kind = NetworkSnapshot if "kind" in settings else SearchSnapshot
     try:

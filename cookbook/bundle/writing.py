@@ -1,12 +1,12 @@
 """Writing a bundle's folder: whole or not at all, and never over other files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from cookbook.backends import RUNTIMES
-from cookbook.bundle.bundle import GAZETTEER, LABELS, config_files
-from cookbook.bundle.parts import PROBES, TOKENIZER
+from cookbook.bundle.bundle import EXTRAS, LABELS, config_files
+from cookbook.bundle.parts import PROBES
 from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, Snapshot
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, snapshot_text
 from cookbook.core.errors import DamagedError, InputError
@@ -25,6 +25,12 @@ def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
         write_manifest(draft)
 
 
+def write_labels(draft: Path, labels: Sequence[str]) -> None:
+    if labels:
+        lines = "".join(f"{' '.join(label.split())}\n" for label in labels)
+        (draft / LABELS).write_text(lines, encoding="utf-8")
+
+
 def check_replaceable(folder: Path) -> None:
     """Refuse a folder that holds anything but an older bundle."""
     if not folder.exists():
@@ -36,7 +42,7 @@ def check_replaceable(folder: Path) -> None:
         ours = {MANIFEST, *read_manifest(folder)}
     except DamagedError:
         graphs = (f for stem in (*SIDES, NETWORK) for r in RUNTIMES.values() for f in r.files(stem))
-        usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, TOKENIZER, GAZETTEER, LABELS}
+        usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, *EXTRAS}
         ours = {*usual, *graphs, *config_files()} if PROBES in names else set()
     if foreign := sorted(names - ours):
         raise InputError(

@@ -16,6 +16,7 @@ from cookbook.cli.options import (
     add_picture,
     add_record,
     amount,
+    between,
     job,
     number,
     positive,
@@ -44,11 +45,14 @@ def build(parser: Parser) -> Call:
 @VERBS.add("Convert a PyTorch model for a runtime, and check the result against torch.")
 def export(parser: Parser) -> Call:
     add = parser.add_argument
-    forms = "a hub id, a folder, timm:NAME, torchvision:NAME, file.py:function, or a snapshot"
+    forms = "a hub id, a folder, timm:NAME, torchvision:NAME, file.py:function, or a model's file"
     add("model", metavar="MODEL", help=forms)
     add("--to", required=True, choices=export_targets())
     add("--out", type=user_path, required=True, metavar="BUNDLE")
-    add("--labels", type=user_path, metavar="FILE", help="a classifier's class names, one a line")
+    add("--labels", type=user_path, metavar="FILE", help="class names, one a line or a folder each")
+    add("--weights", type=user_path, metavar="FILE", help="a state dict or safetensors to load")
+    add("--length", type=positive, metavar="N", help="a text model's tokens (default: 64)")
+    add("--task", choices=("classification", "embedding"), help="where the model does not say")
     add("--photos", type=user_path, metavar="DIR", help="check on some of these")
     add("--random-weights", action="store_true", help="seeded ones, to try an architecture")
     add = parser.add_argument_group("the graph").add_argument
@@ -56,7 +60,7 @@ def export(parser: Parser) -> Call:
     add("--backend", default="cpu", choices=("cpu", "vulkan"))
     add("--threads", type=positive, default=1, metavar="N", help="for ncnn's INI")
     add("--opset", type=positive, metavar="N", help="of the ONNX graph on the way")
-    add("--via", choices=("torch", "onnx"), default="torch", help="the way to ncnn")
+    add("--via", choices=("torch", "onnx"), help="the way to ncnn (default: try both)")
     add("--dynamic", action="store_true", help="leave ONNX's shapes free")
     rewrites = ("approximate-gelu", "fold-batchnorm", "fuse-layernorm")
     add("--rewrite", action="append", default=[], choices=rewrites)
@@ -68,12 +72,14 @@ def export(parser: Parser) -> Call:
 def quantize(parser: Parser) -> Call:
     add = parser.add_argument
     add("bundle", metavar="BUNDLE", help="from export, or photo search's snapshot")
-    add_path(parser, "--calibration", "DIR", "photos, or .npz inputs", required=True)
+    add_path(
+        parser, "--calibration", "DIR", "photos, .npz inputs, or a file of sentences", required=True
+    )
     add("--out", type=user_path, required=True, metavar="BUNDLE")
     budget = parser.add_argument_group("the budget")
     add = budget.add_argument
     add("--max-drop", type=_points, metavar="POINTS", help="of the metric")
-    add("--metric", metavar="NAME", help="recall, top-1, agreement, cosine, or file.py:function")
+    add("--metric", metavar="NAME", help="recall, top-1, agreement, boxes, cosine, or a function")
     answers = budget.add_mutually_exclusive_group()
     answers.add_argument("--captions", type=user_path, metavar="CSV", help="file,caption")
     answers.add_argument("--labels", type=user_path, metavar="CSV", help="file,label")
@@ -98,6 +104,25 @@ def quantize(parser: Parser) -> Call:
             if best := getattr(error, "report", None):  # of a budget that was missed
                 yield best
             raise
+
+    return call
+
+
+@VERBS.add("Answer for photos or sentences: their classes, their embeddings, or their boxes.")
+def predict(parser: Parser) -> Call:
+    add = parser.add_argument
+    add("bundle", metavar="BUNDLE")
+    add("inputs", nargs="+", metavar="INPUT", help="photos, or for a text model sentences")
+    add("-k", type=positive, default=5, metavar="N", help="classes (default: %(default)s)")
+    least = "of a detector's objects (default: %(default)s)"
+    add("--min-score", type=between(0, 1), default=0.5, metavar="X", help=least)
+
+    def call(bundle: str, inputs: list[str], **keywords: Any) -> Report:
+        opened = cookbook.load(bundle)
+        answers = [(given, opened.predict(given, **keywords)) for given in inputs]
+        found = [{"input": given, **answer.as_json()} for given, answer in answers]
+        blocks = [block for given, answer in answers for block in (given, *answer.blocks(), "")]
+        return PlainReport({"predictions": found}, blocks[:-1])
 
     return call
 
@@ -135,12 +160,15 @@ def audit(parser: Parser) -> Call:
     return lambda **keywords: cookbook.audit(**keywords)
 
 
-@VERBS.add("Measure Recall@1, 5 and 10 of a bundle on captioned photos.")
+@VERBS.add("Measure photo search's recall on captions, or a classifier's top-1 on labels.")
 def evaluate(parser: Parser) -> Call:
     add = parser.add_argument
     add("bundle", metavar="BUNDLE", help="a bundle's folder, or a snapshot")
     columns = "columns file and caption, with files relative to the CSV"
-    add("--captions", type=user_path, required=True, metavar="CSV", help=columns)
+    add("--captions", type=user_path, metavar="CSV", help=columns)
+    classes = "a folder for each class, or columns file or text, and label"
+    add("--labels", type=user_path, metavar="CSV|DIR", help=classes)
+    add("--at-least", type=_points, metavar="PERCENT", help="exit with 1 below this")
     add("--reference", action="store_true", help="also run transformers in float32, and compare")
     add_record(parser)
     return lambda **keywords: cookbook.evaluate(**keywords)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from cookbook.core.text import printable
 
 Item = TypeVar("Item")
+_WARNING = "warning: "
 
 
 def announce(message: str) -> None:
@@ -18,7 +19,14 @@ def announce(message: str) -> None:
 
 
 def warn(message: object) -> None:
-    announce(f"warning: {message}")
+    announce(f"{_WARNING}{message}")
+
+
+def repeat_warnings(printed: str) -> None:
+    """Give our own warnings again, from output that was held back for its noise."""
+    for line in printed.splitlines():
+        if line.startswith(_WARNING):
+            announce(line)
 
 
 def track(items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:

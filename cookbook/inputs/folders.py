@@ -16,7 +16,7 @@ from cookbook.inputs.metadata import Sidecars, find_sidecars
 from cookbook.inputs.photos import PhotoError, check_file_size, load_photo
 from cookbook.inputs.preprocessing import Preprocessing
 
-_SUFFIXES = (
+SUFFIXES = (
     *(b".jpg", b".jpeg", b".jpe", b".jfif", b".mpo", b".png", b".apng", b".webp", b".gif"),
     *(b".bmp", b".heic", b".heif", b".hif", b".avif", b".tif", b".tiff"),
 )
@@ -51,6 +51,11 @@ class FoundFile(NamedTuple):
     path: str
     stamp: Stamp
     sidecars: Sidecars
+
+
+def class_folders(folder: Path) -> list[str]:
+    """Return the names of the folders in a folder, in the order that ImageFolder numbers them."""
+    return sorted(each.name for each in folder.iterdir() if each.is_dir() and each.name[0] != ".")
 
 
 def not_a_folder(path: Path) -> InputError:
@@ -131,7 +136,7 @@ def _read_folder(
             try:
                 if entry.is_dir():
                     inner.append((entry.path, entry.is_symlink()))
-                elif name.endswith(_SUFFIXES):
+                elif name.endswith(SUFFIXES):
                     photos.append(entry.name)
                 elif name.endswith(b".xmp"):
                     sidecars.add(os.fsdecode(entry.name))

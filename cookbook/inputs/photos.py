@@ -76,11 +76,15 @@ def load_photo(path: Path, preprocessing: Preprocessing) -> Decoded:
 
 def photo_pixels(photo: PathLike | Image.Image, preprocessing: Preprocessing) -> Pixels:
     """Return a file or a Pillow image upright, in sRGB, at the model's size."""
+    return open_photo(photo, preprocessing).pixels
+
+
+def open_photo(photo: PathLike | Image.Image, preprocessing: Preprocessing) -> Decoded:
     if not isinstance(photo, Image.Image):
-        return load_photo(to_path(photo), preprocessing).pixels
+        return load_photo(to_path(photo), preprocessing)
     try:
         with _as_photo_error():
-            return _decode(photo.copy(), preprocessing).pixels
+            return _decode(photo.copy(), preprocessing)
     except PhotoError as error:
         raise InputError(f"Cannot use this image: {error}.", "Choose another photo.") from error
 

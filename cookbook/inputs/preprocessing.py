@@ -64,6 +64,15 @@ class Tokenization(Section):
     end_id: Annotated[TokenId, Cost("sentences end in another token")]
 
 
+class TextInput(Section):
+    """For a network that takes a sentence, as `input_ids` and `attention_mask`."""
+
+    digest: Sha256  # of tokenizer.json
+    length: int = Field(ge=2, le=4096)
+    pad_id: TokenId
+    padding: Literal["right", "left"]
+
+
 class Video(Section):
     """For a network that classifies a window of frames."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cookbook.backends import export_targets
+from cookbook.backends import usual_targets
 from cookbook.backends.agreement import measure_agreement
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.layers import run_graph
@@ -25,7 +25,7 @@ from cookbook.core.processes import isolated, usable_cores
 from cookbook.core.progress import announce
 from cookbook.resolve import BundleRef, find_snapshot, load
 from cookbook.toolchain import build
-from cookbook.toolchain.convert import ExportError
+from cookbook.toolchain.checked import ExportError
 from cookbook.toolchain.demo import check_sample
 from cookbook.toolchain.models.checkpoint import load_tower
 from cookbook.toolchain.models.modules import TorchRunner
@@ -171,7 +171,7 @@ def embed(bundle: Bundle, items: Sequence[Path] | Sequence[str]) -> Floats:
 
 
 def parity(model: str, size: int, photos: str = "") -> dict[str, Cells]:
-    """Export a model for every runtime, and return a table with a row for each of its graphs.
+    """Export a model for ONNX Runtime, ncnn, MNN and TFLite, and tabulate each of its graphs.
 
     A cell is the worst cosine to torch on so many photos, or else what prevents the export.
     """
@@ -212,7 +212,7 @@ def _row(
     graph_for: Callable[[Target], Graph], samples: Sequence[Arrays], expected: Sequence[Arrays]
 ) -> Cells:
     cells: Cells = {}
-    for name, runtime in export_targets().items():
+    for name, runtime in usual_targets().items():
         try:
             found = isolated(run_graph, graph_for(Target(name)), list(samples))
             cells[runtime] = round(measure_agreement(expected, found).cosine_min, 6)

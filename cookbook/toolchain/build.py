@@ -5,11 +5,12 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cookbook.backends import RUNTIMES
 from cookbook.bundle.bundle import GAZETTEER, Bundle
 from cookbook.bundle.cache import cached_bundle_at, gazetteer_key
+from cookbook.bundle.graph_files import bundle_of_file, graph_runtime
 from cookbook.bundle.parts import TOKENIZER, write_search_probes
 from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
 from cookbook.bundle.writing import check_replaceable, writing_bundle
@@ -20,6 +21,7 @@ from cookbook.core.processes import isolated
 from cookbook.core.progress import announce
 from cookbook.photos.places.compile import compile_gazetteer
 from cookbook.resolve import BundleRef, find_snapshot
+from cookbook.toolchain.file_export import export_file
 from cookbook.toolchain.micro import export_micro
 from cookbook.toolchain.models.resolve import ModelRef, resolve_model
 from cookbook.toolchain.quantization.quantize import float_graphs, write_quantized
@@ -44,6 +46,8 @@ def build(snapshot: BundleRef, *, out: PathLike) -> Bundle:
     """
     found, folder = find_snapshot(snapshot), to_path(out).resolve()
     check_replaceable(folder)
+    if isinstance(found, NetworkSnapshot) and graph_runtime(found.model.source):
+        return _rebuild_from_file(found, folder)
     with needs_extra("host", "Building a bundle"):
         from cookbook.toolchain.towers import Towers
 
@@ -81,6 +85,28 @@ def gazetteer_file() -> Path:
         isolated(compile_gazetteer, folder / GAZETTEER)  # pure Python, so not in a thread of ours
 
     return cached_folder("gazetteer", gazetteer_key(), compile_into) / GAZETTEER
+
+
+def _rebuild_from_file(snapshot: NetworkSnapshot, out: Path) -> Bundle:
+    file, picture = to_path(snapshot.model.source), dict(snapshot.preprocessing or {})
+    own = bundle_of_file(file, picture.get("width")).snapshot
+    if (found := own.model.weights_digest) != snapshot.model.weights_digest:
+        raise InputError(
+            f"{file} is no longer the file that the snapshot records.",
+            f"If the change is meant, set model.weights_digest to {found}, or export it again.",
+        )
+    plan = None if own.settings(NETWORK).quantization else snapshot.graph.quantization
+    known: dict[str, Any] = {"picture": picture, "task": snapshot.task, "threads": snapshot.threads}
+    known["labels"] = (snapshot.task and snapshot.task.labels) or ()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "float32") if plan else out
+        settings = snapshot.graph.with_plan(None) if snapshot.graph.quantization else snapshot.graph
+        bundle = export_file(file, settings, folder, fresh_log(str(out)), **known)
+        if bundle.inputs != snapshot.graph_specs()[NETWORK].inputs:
+            raise InputError(f"{file} has free axes.", "Export it again, with the same --size.")
+        if not plan:
+            return bundle
+        return write_quantized(bundle, float_graphs(bundle), {NETWORK: plan}, out, snapshot.results)
 
 
 def _rebuild_network(snapshot: NetworkSnapshot, model: ModelRef, out: Path) -> Bundle:

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from cookbook.backends.agreement import LIMITS, Agreement, measure_agreement
+from cookbook.backends.agreement import (
+    LIMITS,
+    SPLIT_THE_OUTPUT,
+    Agreement,
+    dead_channels,
+    measure_agreement,
+)
 from cookbook.backends.config import Quantization, RuntimeConfig
 from cookbook.backends.graph import Arrays, samples_digest
 from cookbook.backends.tflite_micro.runner import MicroRunner
@@ -163,7 +169,10 @@ def export_micro(
         to_litert = agreement_of_int8(run_in_litert(builtin, quantized), in_micro)
         if to_litert.cosine_min < _LEAST_COSINE_TO_LITERT:
             raise CheckError(f"TFLite Micro disagrees with LiteRT on the int8 model ({to_litert}).")
-        to_torch = measure_agreement(network.run(samples), [runner.run(s) for s in samples])
+        expected, found = network.run(samples), [runner.run(sample) for sample in samples]
+        if lost := dead_channels(expected, found):
+            raise CheckError(f"In int8, the output {lost}.", SPLIT_THE_OUTPUT)
+        to_torch = measure_agreement(expected, found)
         write_extras(network, draft)
         write_firmware(data, fit, draft)
     return MicroExport(Bundle.open(out), fit, len(samples), to_litert, to_torch)

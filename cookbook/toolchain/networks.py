@@ -6,11 +6,12 @@ from pathlib import Path
 
 from cookbook.backends.config import PLAIN_ONNX, RuntimeConfig
 from cookbook.backends.graph import samples_digest
-from cookbook.bundle.bundle import LABELS, Bundle
+from cookbook.backends.onnxruntime.graphs import LIMIT_GB, too_large_for_onnx
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.cache import BUNDLE_SOURCES, exporter_key
 from cookbook.bundle.parts import write_network_probes
-from cookbook.bundle.snapshot import RECORDS, NetworkSnapshot
-from cookbook.bundle.writing import check_replaceable, writing_bundle
+from cookbook.bundle.snapshot import FORMAT, RECORDS, NetworkSnapshot
+from cookbook.bundle.writing import check_replaceable, write_labels, writing_bundle
 from cookbook.core.cache import cache_path, cached, fresh_log, source_digest
 from cookbook.core.errors import CheckError
 from cookbook.core.progress import announce
@@ -34,6 +35,10 @@ def export_network(
 ) -> Bundle:
     """Write the first of the attempts that agrees with torch. See `convert` for `plain`."""
     check_replaceable(out)
+    if sum(value.nbytes for value in network.module.parameters()) > LIMIT_GB * 1e9:
+        attempts = [settings for settings in attempts if not settings.opset]
+        if not attempts:
+            raise too_large_for_onnx(network.model.source)
     samples = list(network.probes)
     samples += network.sample(_CHECK_PHOTOS, photos) if network.preprocessing else []
 
@@ -74,13 +79,15 @@ def network_snapshot(
 ) -> NetworkSnapshot:
     name = Path(network.model.source.removeprefix(MODULE_PREFIX)).name
     snapshot = NetworkSnapshot(
-        format=2,
+        format=FORMAT,
         name=name if network.model.random_seed is None else name + RANDOM,
         model=network.model,
         inputs=network.inputs,
         outputs=network.outputs,
         preprocessing=network.preprocessing,
         video=network.video,
+        text=network.text,
+        task=network.task,
         graph=settings,
         threads=threads,
     )
@@ -88,11 +95,11 @@ def network_snapshot(
 
 
 def write_extras(network: ExportableModel, draft: Path) -> None:
-    """Write what a bundle holds besides its graph: the probes, and a classifier's labels."""
+    """Write what a bundle holds besides its graph: the probes, the labels and the task's files."""
     write_network_probes(draft, network.probes, network.run(network.probes))
-    if network.labels:
-        lines = "".join(f"{' '.join(label.split())}\n" for label in network.labels)
-        (draft / LABELS).write_text(lines, encoding="utf-8")
+    write_labels(draft, network.labels)
+    for name, content in network.files.items():
+        (draft / name).write_bytes(content)
 
 
 def _plain_onnx(network: ExportableModel, target: Target) -> Path | None:

@@ -57,7 +57,7 @@ def test_preprocessing_has_no_defaults(key):
         ({"preprocessing.mean": [float("nan")] * 3}, "NaN"),
         ({"preprocessing.width": True}, "preprocessing.width"),
         ({"image_tower.precision": "float32"}, "must be null"),
-        ({"format": 3, "novelty": 1}, "Upgrade edge-cookbook"),
+        ({"format": 4, "novelty": 1}, "Upgrade edge-cookbook"),
         ({"ranking.weights.semantic": 0}, "ranking.weights.semantic"),
         ({"ranking.weights.fresh": 1}, "Did you mean 'freshness'"),
         ({"thresholds.fair_match": 0}, "must not be above"),

@@ -106,3 +106,12 @@ def test_a_format_2_network_still_gives_torchs_outputs(name):
 def test_each_stored_snapshot_keeps_its_identities(path):
     written = json.loads(path.read_text())
     assert find_snapshot(path).identities() == {name: written[name] for name in IDENTITIES}
+
+
+def test_a_format_3_network_knows_its_task():
+    bundle = Bundle.open(Path(__file__).parent / "3" / "text")
+    assert bundle.snapshot.task.kind == "classification"
+    assert sorted(one.label for one in bundle.predict("a good film")) == ["bad", "good"]
+    part = bundle.part()
+    found = list(map(part.graph.open(1).run, part.probes))
+    assert measure_agreement(part.expected, found).within(LIMITS["float32"].outputs)

@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import Image
 
-from cookbook.backends import export_targets
+from cookbook.backends import export_targets, usual_targets
 from cookbook.backends.onnxruntime import converter as to_onnx
 from cookbook.bundle.bundle import Bundle
 from cookbook.inputs.photos import load_photo, to_tensor
@@ -97,7 +97,7 @@ def test_wrong_numbers_are_caught_and_located_without_any_warning(failure, monke
 
 
 def test_a_runtime_that_crashes_costs_only_the_export(failure, monkeypatch):
-    monkeypatch.setattr("cookbook.toolchain.convert.run_graph", AbortsWhenUnpickled())
+    monkeypatch.setattr("cookbook.toolchain.checked.run_graph", AbortsWhenUnpickled())
     assert "crashed" in failure("residual", "onnx")
 
 
@@ -117,7 +117,7 @@ def test_the_opset_is_the_one_that_was_asked_for(export, failure, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "to", "flags"),
     [
-        *(("conv3d", to, []) for to in export_targets()),
+        *(("conv3d", to, []) for to in usual_targets()),
         ("standard_block", "mnn", []),
         ("residual", "ncnn", ["--via", "onnx", "--precision", "float16"]),
         ("residual", "ncnn", ["--precision", "bfloat16"]),
@@ -245,7 +245,7 @@ def test_a_transformers_folder_of_text(export, tmp_path):
 @pytest.mark.parametrize("model", ["timm/resnet18.a1_in1k", "facebook/dinov2-small"])
 def test_real_models_agree_with_torch_on_every_runtime(model):
     (row,) = parity(model, 4).values()
-    assert list(row) == list(export_targets().values())
+    assert list(row) == list(usual_targets().values())
     assert all(isinstance(cell, float) and cell >= 0.9999 for cell in row.values()), row
 
 

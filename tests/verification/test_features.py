@@ -12,7 +12,7 @@ from cookbook.bench.distances import bench_kernel
 from cookbook.bundle.encoders import FeatureExtractor
 from cookbook.core.errors import InputError
 from cookbook.toolchain.models.resolve import resolve_model
-from cookbook.toolchain.models.zoo import load_source
+from cookbook.toolchain.models.zoo import SourceOptions, load_source
 from cookbook.toolchain.networks import export_network
 from cookbook.toolchain.targets import Target
 from cookbook.vectors.distances import distances
@@ -102,7 +102,7 @@ def test_folders_that_cannot_be_calibrated_on(cli, bundles, photos, tmp_path):
 
 def test_features_are_what_the_classifier_would_get():
     whole, bare = (
-        load_source(f"{prefix}torchvision:resnet18", pretrained=False, seed=0)
+        load_source(f"{prefix}torchvision:resnet18", SourceOptions(pretrained=False))
         for prefix in ("", "features:")
     )
     pixels = torch.rand(1, 3, 32, 32)

@@ -60,8 +60,10 @@ def convert(job: Conversion) -> None:
     keep_gelu_exact(model.graph)
     keep_last_names(model.graph)
     onnx.save(model, job.scratch / "net.onnx")
-    del model
     flags = ["-f", "ONNX", "--modelFile", "net.onnx"]
+    if any(node.op_type in ("LSTM", "GRU") for node in model.graph.node):
+        flags.append("--useOriginRNNImpl")  # otherwise a loop, which a session cannot run
+    del model
     if job.graph.settings.precision == "float16":
         flags.append("--fp16")
     run_converter(flags, job.graph.path, job.scratch, job.log)

@@ -58,7 +58,8 @@ def convert(job: Conversion) -> None:
         raise CheckError(f"pnnx failed: {printed.last_lines(1)}")
     lines = read_param(folder / "net.ncnn.param")
     _refuse_unconverted(lines, printed.text)
-    _name_layers(lines, job.module, job.examples)
+    if job.module is not None:
+        _name_layers(lines, job.module, job.examples)
     write_param(graph.path, lines)
     shutil.move(folder / "net.ncnn.bin", graph.path.with_suffix(".bin"))
     axes = _batch_axes((folder / "net_ncnn.py").read_text(), graph)
@@ -72,7 +73,7 @@ def _refuse_unconverted(lines: list[Line], said: str) -> None:
     faults = [f"cannot convert {', '.join(left)}"] if left else []
     faults += [f"warns that {warning.strip('! ')}" for warning in dict.fromkeys(warnings)][:2]
     if faults:
-        raise CheckError(f"pnnx {', and '.join(faults)}", "The other way of --via may work.")
+        raise CheckError(f"pnnx {', and '.join(faults)}")
 
 
 def _batch_axes(script: str, graph: Graph) -> dict[str, int]:

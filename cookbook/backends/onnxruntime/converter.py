@@ -36,6 +36,10 @@ def export_onnx(
         options = {"dynamo": True, "verbose": False, "dynamic_shapes": shapes, **names}
         program = torch.onnx.export(module, arguments, **options)
         assert program
+        # It names a value after its operator, such as "embedding", even if an output is called so.
+        for value in (value for node in program.model.graph for value in node.outputs):
+            if value.name in (*inputs, *outputs) and not value.is_graph_output():
+                value.name = f"{value.name}/inner"
         graph: onnx.ModelProto = program.model_proto
     else:
         file, free = io.BytesIO(), {name: [0] for name in inputs} if dynamic else None

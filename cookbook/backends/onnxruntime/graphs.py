@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
+from cookbook.core.errors import InputError
+
 # Shapes and axes must stay in the graph, where shape inference can read them.
+LIMIT_GB = 2  # protobuf's, and the rewrites hold a whole graph in one message
 _INLINE_BYTES = 1024
 _ALIGNMENT = 64
 
@@ -114,6 +117,13 @@ def in_float16(graph: onnx.ModelProto) -> onnx.ModelProto:
 
     halved: onnx.ModelProto = convert_float_to_float16(graph, keep_io_types=True)
     return halved
+
+
+def too_large_for_onnx(origin: object) -> InputError:
+    return InputError(
+        f"{origin} is over {LIMIT_GB} GB, the limit for a graph that passes through ONNX.",
+        "Split it into parts, and export each.",
+    )
 
 
 def save_graph(graph: onnx.ModelProto, path: Path) -> None:

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cookbook.backends.graph import Arrays, Graph, as_int32, checked_inputs, narrowed, shaped_output
+from cookbook.backends.graph import Arrays, Graph, as_int32, checked_inputs, shaped_output
 from cookbook.core.errors import InputError
 from cookbook.core.processes import quietly
 
@@ -25,33 +26,52 @@ except ModuleNotFoundError as missing:
 OpResolverType = tflite.OpResolverType
 
 
-class TfliteRunner:
-    """The signature's inputs are args_0, args_1 and so on, and its outputs output_0."""
+def open_interpreter(file: Path, threads: int, **options: Any) -> Any:
+    try:
+        with quietly():
+            interpreter = tflite.Interpreter(str(file), num_threads=threads, **options)
+            interpreter.allocate_tensors()
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"TFLite cannot load {file} ({' '.join(str(error).split())}).",
+            "Export it again, or upgrade the runtime.",
+        ) from error
+    return interpreter
 
+
+def ends_of(interpreter: Any) -> tuple[list[int], list[int]]:
+    """Return the indices of the inputs and of the outputs.
+
+    litert-torch's signature has args_0 and output_0 and so on, which the graph lists in any order.
+    """
+    signature: dict[str, dict[str, int]]
+    signature = next(iter(interpreter._get_full_signature_list().values()), {})
+
+    def end(key: str, prefix: str, listed: list[dict[str, Any]]) -> list[int]:
+        named = [signature.get(key, {}).get(f"{prefix}_{at}", -1) for at in range(len(listed))]
+        return [int(each["index"]) for each in listed] if -1 in named else named
+
+    sinks = end("inputs", "args", interpreter.get_input_details())
+    return sinks, end("outputs", "output", interpreter.get_output_details())
+
+
+class TfliteRunner:
     def __init__(self, graph: Graph, threads: int, **options: Any) -> None:
-        file, inputs, outputs = graph.path, graph.inputs, graph.outputs
-        self.inputs, self.outputs = inputs, outputs
+        self.inputs, self.outputs = graph.inputs, graph.outputs
         self._turns = threading.Lock()
-        try:
-            with quietly():
-                self.interpreter = tflite.Interpreter(str(file), num_threads=threads, **options)
-                self.interpreter.allocate_tensors()
-            # The order of the graph's own tensors is not that of the arguments.
-            (signature,) = self.interpreter._get_full_signature_list().values()
-            self.sinks = [signature["inputs"][f"args_{at}"] for at in range(len(inputs))]
-            self.sources = [signature["outputs"][f"output_{at}"] for at in range(len(outputs))]
-        except (ValueError, RuntimeError, KeyError) as error:
-            raise InputError(
-                f"TFLite cannot load {file} ({' '.join(str(error).split())}).",
-                "Export it again, or upgrade the runtime.",
-            ) from error
+        self.interpreter = open_interpreter(graph.path, threads, **options)
+        self.sinks, self.sources = ends_of(self.interpreter)
+        if (len(self.sinks), len(self.sources)) != (len(self.inputs), len(self.outputs)):
+            cause = f"TFLite cannot load {graph.path}: it has other inputs or outputs."
+            raise InputError(cause, "Export it again.")
+        self.types = {each["index"]: each["dtype"] for each in self.interpreter.get_input_details()}
 
     def run(self, arrays: Arrays) -> Arrays:
         checked = checked_inputs(self.inputs, arrays)
         with self._turns:
             try:
                 for sink, (name, array) in zip(self.sinks, checked.items(), strict=True):
-                    narrow = as_int32(name, array) if array.dtype == np.int64 else array
+                    narrow = as_int32(name, array) if self.types[sink] == np.int32 else array
                     self.interpreter.set_tensor(sink, narrow)
                 self.interpreter.invoke()
             except RuntimeError as error:
@@ -67,7 +87,8 @@ def open_graph(graph: Graph, threads: int, callers: int, prepack_weights: bool) 
 
 
 def bare_call(runner: TfliteRunner, arrays: Arrays) -> Callable[[], object]:
-    interpreter, feeds = runner.interpreter, list(zip(runner.sinks, narrowed(arrays), strict=True))
+    interpreter, given = runner.interpreter, zip(runner.sinks, arrays.values(), strict=True)
+    feeds = [(sink, array.astype(runner.types[sink])) for sink, array in given]
 
     def call() -> object:
         for sink, array in feeds:

@@ -1,19 +1,25 @@
 """`compare`: two bundles on the same inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cookbook.backends.agreement import (
     Agreement,
     Tolerance,
+    dead_channels,
     measure_agreement,
     tolerance_for,
     worst_of,
 )
 from cookbook.backends.graph import Arrays
 from cookbook.backends.layers import Drifting, locate_drift, run_graph
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.parts import Part
+from cookbook.bundle.predictions import boxes_in_common
 from cookbook.core.display import Blocks, Report, Table
 from cookbook.core.errors import CheckError, InputError, reporting_os_errors
 from cookbook.core.files import PathLike, to_path
@@ -22,6 +28,7 @@ from cookbook.inputs.folders import decodable_photos
 from cookbook.resolve import BundleRef, load
 
 _PHOTOS = 16
+_LEAST_BOXES = 90  # percent. An object near the least score may fall on either side
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,15 @@ class Comparison(Report):
     """How closely two bundles agree.
 
     Attributes:
-        ok: Every output is within the tolerance.
+        ok: Every output is within the tolerance, and there is no fault.
         worst: The worst `Agreement` of any output.
         outputs: Each output's name with its `Agreement`.
         samples: The number of inputs that were run.
         tolerance: The least `cosine` and the largest `error` that pass.
         first_drifting_layer: With `layers`, the name of the first layer that drifts, or None.
+        faults: What the tolerance cannot see: other preprocessing, tokens or labels, a lost
+            channel, or a detector's boxes that differ.
+        boxes: For two detectors on photos, the percent of their boxes that match. Else None.
     """
 
     outputs: dict[str, Agreement]
@@ -42,6 +52,8 @@ class Comparison(Report):
     tolerance: Tolerance
     drifting: Drifting | None = None
     traced: bool = False
+    faults: tuple[str, ...] = ()
+    boxes: float | None = None
 
     @property
     def worst(self) -> Agreement:
@@ -49,7 +61,7 @@ class Comparison(Report):
 
     @property
     def ok(self) -> bool:
-        return self.worst.within(self.tolerance)
+        return self.worst.within(self.tolerance) and not self.faults
 
     @property
     def first_drifting_layer(self) -> str | None:
@@ -64,6 +76,8 @@ class Comparison(Report):
             "tolerance": self.tolerance._asdict(),
             "passing_tolerance": passing and passing._asdict(),
             "outputs": {name: agreement.as_json() for name, agreement in self.outputs.items()},
+            "faults": list(self.faults),
+            "boxes": self.boxes,
         }
         if self.traced:
             report["first_drifting_layer"] = self.first_drifting_layer
@@ -77,11 +91,14 @@ class Comparison(Report):
         ]
         yield Table(rows, ("output", "worst cosine", "largest error", "as a share"))
         needed, passing = self.tolerance, self.worst.passing_tolerance()
+        yield from self.faults
+        if self.boxes is not None:
+            yield f"{self.boxes:g}% of their boxes match."
         yield (
             f"They {'agree' if self.ok else 'differ'} on {self.samples} inputs, "
             f"at --cosine {needed.cosine} --error {needed.error}."
         )
-        if passing and not self.ok:
+        if passing and not (self.ok or self.faults):
             yield f"They would pass at --cosine {passing.cosine} --error {passing.error}."
         if self.traced:
             yield f"Layer {self.drifting}." if self.drifting else "No layer drifts."
@@ -113,7 +130,8 @@ def compare(
     Example:
         assert cookbook.compare("float", "int8").ok
     """
-    references, parts = load(old).parts, load(new).parts
+    bundles = load(old), load(new)
+    references, parts = (bundle.parts for bundle in bundles)
     if references.keys() != parts.keys():
         raise InputError("One bundle is for photo search, and the other a single network.")
     usual = min(tolerance_for(p.graph.settings) for p in (*references.values(), *parts.values()))
@@ -125,7 +143,8 @@ def compare(
         if not (picture and other):
             raise InputError("Photos need preprocessing in both.", "Export with --mean and --std.")
         files = decodable_photos(to_path(photos), _PHOTOS, picture)
-    outputs, drifting, count = {}, None, 0
+    outputs, drifting, count, boxes = {}, None, 0, None
+    faults = list(_other_settings(*bundles))
     for name, reference in references.items():
         part = parts[name]
         _check_comparable(reference, part)
@@ -139,14 +158,34 @@ def compare(
             pair = [{"": row[first]} for row in expected], [{"": row[second]} for row in found]
             outputs[first if len(parts) == 1 else f"{name} {first}"] = measure_agreement(*pair)
         count += len(ours)
+        if lost := dead_channels(expected, found):
+            faults.append(f"The output {lost}.")
+        if files and all(bundle.snapshot.task_kind == "detection" for bundle in bundles):
+            sides = zip(bundles, (expected, found), strict=True)
+            decoded = [[each.boxes(row) for row in rows[-len(files) :]] for each, rows in sides]
+            pairs, total = np.sum(boxes_in_common(*decoded), axis=0)
+            boxes = round(float(200 * pairs / total), 1) if total else None
+            if boxes is not None and boxes < _LEAST_BOXES:
+                faults.append(f"Fewer than {_LEAST_BOXES}% of their boxes match.")
         if layers and not drifting:
             each = [measure_agreement([a], [b]) for a, b in zip(expected, found, strict=True)]
             at = max(range(len(each)), key=lambda at: each[at].relative_error)
             drifting = isolated(locate_drift, reference.graph, part.graph, theirs[at], ours[at])
-    comparison = Comparison(outputs, count, tolerance, drifting, layers)
+    comparison = Comparison(outputs, count, tolerance, drifting, layers, tuple(faults), boxes)
     # Before an integer output, nothing clears a layer that was merely fused away.
     is_unproven = comparison.ok and drifting and drifting.is_finite and not drifting.partner
     return replace(comparison, drifting=None) if is_unproven else comparison
+
+
+def _other_settings(old: Bundle, new: Bundle) -> Iterator[str]:
+    """The probes are tensors, so they pass through none of what comes before and after a graph."""
+    for name in ("preprocessing", "text", "tokenizer"):
+        a, b = (getattr(bundle.snapshot, name, None) for bundle in (old, new))
+        for key, value in a if a and b else ():
+            if key != "decode" and value != getattr(b, key):  # a speed-up, which --photos measures
+                yield f"Their {name}.{key} differs: {value}, and {getattr(b, key)}."
+    if old.labels and new.labels and old.labels != new.labels:
+        yield "Their labels differ."
 
 
 def _check_comparable(reference: Part, part: Part) -> None:

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from cookbook.backends.agreement import sample_cosines
 from cookbook.backends.graph import Arrays
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.predictions import boxes_in_common
+from cookbook.bundle.snapshot import NETWORK
 from cookbook.core.errors import InputError
 from cookbook.core.statistics import Estimate, mean_with_interval
 from cookbook.core.user_code import load_function, users_code
@@ -72,6 +75,22 @@ def top_1(answers: Sequence[frozenset[int]]) -> Metric:
     counts = Counter(answers)
     commonest = 100 * max(counts.values()) / len(answers) if len(counts) > 1 else 0
     return Metric("top-1", right, chance=commonest)
+
+
+def same_boxes(bundle: Bundle) -> Metric:
+    """Return the share of both models' boxes that match, by class and at an IoU of a half."""
+
+    def shares(outputs: Outputs, reference: Outputs) -> Shares:
+        sides = ([bundle.boxes(row) for row in side[NETWORK]] for side in (reference, outputs))
+        pairs, boxes = np.array(boxes_in_common(*sides), float).T
+        if not boxes.any():
+            raise InputError(
+                "The float model finds no object in these photos, so its boxes cannot be compared.",
+                "Give photos that show its classes, or --metric cosine.",
+            )
+        return np.asarray(np.where(boxes > 0, 2 * pairs / np.maximum(boxes, 1), 1))
+
+    return Metric("boxes", shares)
 
 
 def recall_at_1(answers: Sequence[int]) -> Metric:

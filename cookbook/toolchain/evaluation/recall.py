@@ -1,4 +1,4 @@
-"""`evaluate`: Recall@k of text-to-photo retrieval, with intervals."""
+"""Recall@k of text-to-photo retrieval, with intervals."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -13,15 +13,12 @@ from cookbook.backends.config import PLAIN_ONNX
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.cache import exporter_key
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
-from cookbook.bundle.snapshot_file import check_replaceable_snapshot, save_measurement
 from cookbook.core.cache import cached_folder
 from cookbook.core.display import Blocks, Report, Table
-from cookbook.core.errors import needs_extra, reporting_os_errors
-from cookbook.core.files import PathLike, to_path
+from cookbook.core.errors import needs_extra
 from cookbook.core.processes import usable_cores
 from cookbook.core.statistics import Estimate, mean_with_interval, proportion
-from cookbook.inputs.captions import CaptionedPhotos, read_captions
-from cookbook.resolve import BundleRef, load
+from cookbook.inputs.captions import CaptionedPhotos
 from cookbook.vectors.embeddings import Embeddings
 
 DEPTHS = (1, 5, 10)
@@ -67,6 +64,7 @@ class Evaluation(Report):
     """A bundle's recall.
 
     Attributes:
+        ok: Recall@1 is at least `at_least`, or that was not given.
         photos: How many photos were searched.
         captions: How many captions were asked.
         recall: For 1, 5 and 10, the `value`, `low` and `high` of Recall@k in percent.
@@ -77,6 +75,11 @@ class Evaluation(Report):
     captions: int
     tables: dict[str, dict[int, Estimate]]  # by the keys of _ROW_TITLES
     parity: dict[str, Parity]
+    at_least: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.recall[1].value >= (self.at_least or 0)
 
     @property
     def recall(self) -> dict[int, Estimate]:
@@ -89,6 +92,8 @@ class Evaluation(Report):
         for side, parity in self.parity.items():
             cosines = f"mean {parity.cosine_mean}, worst {parity.cosine_min}"
             yield f"{side} cosine to transformers: {cosines}"
+        if not self.ok:
+            yield f"Recall@1 is below {self.at_least:g}."
 
     def as_json(self) -> dict[str, Any]:
         return self.identities | self.results()
@@ -100,34 +105,6 @@ class Evaluation(Report):
         }
         parity = {f"{side}_parity": asdict(parity) for side, parity in self.parity.items()}
         return {"photos": self.photos, "captions": self.captions, **tables, **parity}
-
-
-@reporting_os_errors()
-def evaluate(
-    bundle: BundleRef, *, captions: PathLike, reference: bool = False, out: PathLike | None = None
-) -> Evaluation:
-    """Measure Recall@1, 5 and 10 of photo search on captioned photos.
-
-    Args:
-        bundle: A bundle for photo search, or anything that `load` takes.
-        captions: A CSV with the columns `file` and `caption`. Files are relative to it.
-        reference: Also run the checkpoint in transformers in float32, and compare.
-        out: A file for the bundle's snapshot with these results.
-
-    Returns:
-        An `Evaluation`.
-
-    Example:
-        cookbook.evaluate("photo-search", captions="captions.csv").recall[1].value
-    """
-    if out:
-        check_replaceable_snapshot(to_path(out))
-    data, opened = read_captions(to_path(captions)), load(bundle)
-    result = evaluate_bundle(opened, data, reference=reference)
-    if out:
-        records = {"results": result.results(), "data": data.digests()}
-        save_measurement(opened.snapshot, to_path(out), **records)
-    return result
 
 
 def evaluate_bundle(bundle: Bundle, data: CaptionedPhotos, *, reference: bool) -> Evaluation:

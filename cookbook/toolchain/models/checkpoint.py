@@ -19,7 +19,7 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError, safe_open
 
 from cookbook.backends.config import PLAIN_ONNX
-from cookbook.bundle.snapshot import Model, SearchSnapshot
+from cookbook.bundle.snapshot import FORMAT, Model, SearchSnapshot
 from cookbook.core.errors import InputError, first_line, first_sentence, not_found
 from cookbook.core.files import file_digest
 from cookbook.core.progress import announce
@@ -86,11 +86,14 @@ def fetch_checkpoint(source: str, revision: str | None = None) -> Checkpoint:
         folder = _cached(source, revision) or _download(source, revision)
         revision = folder.name
     if missing := _missing(folder):
-        raise InputError(
-            f"The checkpoint {source} has no "
-            f"{' or '.join(' with '.join(files) for files in missing)}.",
-            "Save the model and its processor into one folder, each with save_pretrained.",
-        )
+        fix = "Save the model and its processor into one folder, each with save_pretrained."
+        if (folder / "tokenizer.json").is_file() and any("spiece.model" in f for f in missing):
+            fix = (
+                "save_pretrained does not write the file that a device reads. Copy "
+                "tokenizer.model, or for the first SigLIP spiece.model, from the original."
+            )
+        names = " or ".join(" with ".join(files) for files in missing)
+        raise InputError(f"The checkpoint {source} has no {names}.", fix)
     return Checkpoint(source, revision, folder, _family(folder))
 
 
@@ -161,7 +164,7 @@ def describe_checkpoint(checkpoint: Checkpoint) -> SearchSnapshot:
     """Return a float32 snapshot in which every setting is the checkpoint's own."""
     model, processor = describe_model(checkpoint), load_processor(checkpoint)
     return SearchSnapshot(
-        format=2,
+        format=FORMAT,
         name=checkpoint.source.rstrip("/").rpartition("/")[2],
         model=model,
         preprocessing=make_preprocessing(**picture_of(processor.image_processor)),

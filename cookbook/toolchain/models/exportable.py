@@ -2,8 +2,9 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ from pydantic import ValidationError
 
 from cookbook.backends.graph import Arrays, samples_digest, tensor_specs
 from cookbook.bundle.parts import probe_pictures
-from cookbook.bundle.snapshot import Network, Tensor
+from cookbook.bundle.snapshot import DTYPES, Network, Task, Tensor, describe_tensors
 from cookbook.core.errors import InputError
 from cookbook.core.processes import quietly
 from cookbook.core.schema import first_problem
 from cookbook.core.user_code import users_code
 from cookbook.inputs.photos import photo_tensor, to_tensor
-from cookbook.inputs.preprocessing import Preprocessing, Video, make_preprocessing
+from cookbook.inputs.preprocessing import Preprocessing, TextInput, Video, make_preprocessing
 from cookbook.toolchain.demo import calibration_sample, check_sample
 from cookbook.toolchain.models.modules import (
     Flattened,
@@ -29,9 +30,9 @@ from cookbook.toolchain.models.modules import (
     negative_variances,
     settle_batch_norms,
 )
+from cookbook.toolchain.models.tasks import choose_task
 
 _SETTLING_PHOTOS = 16
-_DTYPES = ("float32", "int64", "int32", "bool")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class LoadOptions:
     picture: dict[str, Any]  # preprocessing, in place of the checkpoint's
     clamp_variances: bool
     labels: tuple[str, ...]  # in place of the checkpoint's
+    weights: str | None = None  # the file that they were loaded from
+    task: Task | None = None  # where the model itself does not say
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class ExportableModel:
     labels: tuple[str, ...]
     probes: list[Arrays]  # these go into a bundle, so they are nobody's photos
     video: Video | None = None
+    task: Task | None = None
+    text: TextInput | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)  # for the bundle, by name
 
     def sample(self, size: int, photos: str = "") -> list[Arrays]:
         """Return real photos as inputs, the demo's or a folder's, or else the probes."""
@@ -97,31 +103,35 @@ def prepare(
         variance.clamp_(min=0)
 
     example = dict(zip(_input_names(source), (x.numpy() for x in _usable(source)), strict=True))
-    probes: list[Arrays] = [example]
+    probes: list[Arrays] = list(source.probes) or [example]
     if preprocessing:
         tensors = (to_tensor(pixels, preprocessing) for pixels in probe_pictures(preprocessing))
         probes = [example | {next(iter(example)): tensor} for tensor in tensors]
     runner = TorchRunner(module, tensor_specs(example))
     with users_code(reference), quietly(log):
         outputs = runner.run(probes[0])
-    if not preprocessing:
+    if not (preprocessing or source.probes):
         probes += _varied(example, runner, outputs)
     _check_outputs(outputs, runner.run(probes[0]))
-    scores = next(iter(outputs.values()))
-    if (count := len(options.labels)) and count != scores.size:
-        raise InputError(
-            f"There are {count} labels, and the first output has the shape {scores.shape}.",
-            "Give one label for each class, and an example with a batch of 1.",
-        )
+    shape = next(iter(outputs.values())).shape
+    # A checkpoint's own names may be those of each pixel or token, which no task here reads.
+    fit = source.task or len(source.labels) == np.prod(shape)
+    labels = options.labels or source.labels
+    task = choose_task(source.task, options.task, labels if options.labels or fit else (), shape)
+    if task and labels != source.labels:
+        task = task.changed(labels=labels)
     names = [f"{name}_out" if name in example else name for name in map(_plain, outputs)]
     return ExportableModel(
         Flattened(module).eval(),
-        describe_network(reference, module, options.random_seed),
-        _tensors(example),
-        _tensors(dict(zip(names, outputs.values(), strict=True))),
+        describe_network(reference, module, options.random_seed).changed(weights=options.weights),
+        describe_tensors(example),
+        describe_tensors(dict(zip(names, outputs.values(), strict=True))),
         preprocessing,
-        options.labels or source.labels,
+        labels,
         probes,
+        task=task,
+        text=source.text,
+        files=source.files,
     )
 
 
@@ -157,10 +167,10 @@ def _with_picture(source: LoadedModel, flags: dict[str, Any]) -> LoadedModel:
 
 def _usable(source: LoadedModel) -> tuple[torch.Tensor, ...]:
     for example in source.examples:
-        if str(example.dtype).removeprefix("torch.") not in _DTYPES or not example.numel():
+        if str(example.dtype).removeprefix("torch.") not in DTYPES or not example.numel():
             raise InputError(
                 f"An example is {example.dtype} of the shape {tuple(example.shape)}.",
-                f"Inputs must not be empty, and must be one of: {', '.join(_DTYPES)}.",
+                f"Inputs must not be empty, and must be one of: {', '.join(DTYPES)}.",
             )
     return source.examples
 
@@ -214,10 +224,10 @@ def _check_outputs(outputs: Arrays, again: Arrays) -> None:
     if not outputs:
         raise InputError("The model returns no tensor.", "Make it return one.")
     for name, values in outputs.items():
-        if values.dtype.name not in _DTYPES or not values.size:
+        if values.dtype.name not in DTYPES or not values.size:
             raise InputError(
                 f"The output '{name}' is {values.dtype} of the shape {values.shape}.",
-                f"Outputs must not be empty, and must be one of: {', '.join(_DTYPES)}.",
+                f"Outputs must not be empty, and must be one of: {', '.join(DTYPES)}.",
             )
         if np.isnan(values).any():
             raise InputError(f"torch itself gives NaN for '{name}'.", "Check weights and examples.")
@@ -226,10 +236,3 @@ def _check_outputs(outputs: Arrays, again: Arrays) -> None:
                 f"torch gives another '{name}' each time, so no export can be checked.",
                 "Take the randomness or the state out of the model's forward.",
             )
-
-
-def _tensors(arrays: Arrays) -> tuple[Tensor, ...]:
-    return tuple(
-        Tensor.model_validate({"name": name, "shape": values.shape, "dtype": values.dtype.name})
-        for name, values in arrays.items()
-    )

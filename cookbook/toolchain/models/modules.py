@@ -5,8 +5,8 @@ The wrappers' class names and attribute names are hashed into stored snapshots. 
 
 import copy
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ import torch
 from PIL import Image
 
 from cookbook.backends.graph import Arrays, Specs, checked_inputs
-from cookbook.bundle.snapshot import Network
+from cookbook.bundle.snapshot import Network, Task
 from cookbook.core.errors import InputError, first_sentence
-from cookbook.inputs.preprocessing import Preprocessing, make_preprocessing
+from cookbook.core.progress import warn
+from cookbook.inputs.preprocessing import Preprocessing, TextInput, make_preprocessing
 
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 
@@ -28,6 +29,11 @@ class LoadedModel:
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
     input_names: tuple[str, ...] = ()  # where the module's own signature does not say
+    task: Task | None = None
+    text: TextInput | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)  # for the bundle, by name
+    probes: tuple[Arrays, ...] = ()  # where the examples' own variations would be nonsense
+    processor: Callable[[Image.Image], Any] | None = None  # the checkpoint's own preprocessing
 
 
 def image_source(module: torch.nn.Module, labels: Iterable[str], **picture: Any) -> LoadedModel:
@@ -45,7 +51,7 @@ def picture_of(processor: Any) -> dict[str, Any]:
     elif shorter_side:  # a square, cut from a larger one if it gives a share
         kept = {"height": shorter_side, "width": shorter_side}
         shorter_side = int(shorter_side / (getattr(processor, "crop_pct", None) or 1))
-    normalises = processor.do_normalize
+    normalises = getattr(processor, "do_normalize", False)
     return {
         "width": kept["width"],
         "height": kept["height"],
@@ -179,8 +185,18 @@ def from_module(module: torch.nn.Module, examples: Any) -> LoadedModel:
             "Give it as in: model, (torch.zeros(1, 3, 224, 224),)",
         )
     tensors = tuple(torch.as_tensor(example).detach().cpu().clone() for example in given)
+    halves = (torch.float16, torch.bfloat16)
+    if any(value.dtype in halves for value in tensors) or _is_all_of(module, halves):
+        warn("The model is in half precision, and is widened to float32. See also --precision.")
+        module = module.float()
+        tensors = tuple(value.float() if value.dtype in halves else value for value in tensors)
     module = ByName(module, names) if names else module
     return LoadedModel(module.cpu().eval(), tensors, input_names=names)
+
+
+def _is_all_of(module: torch.nn.Module, dtypes: tuple[torch.dtype, ...]) -> bool:
+    used = {weight.dtype for weight in module.parameters() if weight.is_floating_point()}
+    return bool(used) and used <= set(dtypes)
 
 
 def private_copy(module: torch.nn.Module) -> torch.nn.Module:

@@ -8,18 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cookbook.bundle.bundle import FEATURES_PREFIX, LABELS, read_labels
+from cookbook.bundle.bundle import LABELS, read_labels
+from cookbook.bundle.graph_files import graph_runtime
 from cookbook.bundle.snapshot import (
+    FEATURES_PREFIX,
     BaseSnapshot,
     NetworkSnapshot,
     SearchSnapshot,
     Snapshot,
+    Task,
     for_search,
 )
 from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT, FILE_IN_BUNDLE
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import InputError
+from cookbook.core.files import to_path
 from cookbook.core.processes import quietly
+from cookbook.core.progress import repeat_warnings
 from cookbook.core.user_code import is_function
 from cookbook.inputs.arrays import to_array
 from cookbook.photos.library.folder import is_library
@@ -42,7 +47,7 @@ class ModelRef:
     source: str
     random_weights: bool = False
     snapshot: Snapshot | None = None  # where it names one
-    labels: Sequence[str] = ()  # where it names a bundle: a snapshot does not hold them
+    labels: Sequence[str] = ()  # where it names a bundle, whose older snapshot holds none
     module: Any = None
     examples: Any = None
 
@@ -70,31 +75,48 @@ class ModelRef:
         *,
         labels: Sequence[str] = (),
         clamp_variances: bool = False,
+        weights: str | None = None,
+        length: int | None = None,
+        task: Task | None = None,
         **picture: Any,
     ) -> "ExportableModel":
         """Load it as one network: of two towers, the image's. `picture` overrides preprocessing."""
         from cookbook.toolchain.models.exportable import LoadOptions, prepare
-        from cookbook.toolchain.models.modules import from_module, private_copy
-        from cookbook.toolchain.models.zoo import load_source
+        from cookbook.toolchain.models.modules import private_copy
+        from cookbook.toolchain.models.processors import held_to_processor
+        from cookbook.toolchain.models.weights import read_weights
+        from cookbook.toolchain.models.zoo import SourceOptions, from_any_module, load_source
 
         log, seed = log or fresh_log(self.source), 0 if self.random_weights else None
         picture = {key: v for key, v in picture.items() if v is not None and np.size(v)}
+        with_task = True
         if isinstance(snapshot := self.snapshot, NetworkSnapshot):
             _check_loadable(snapshot)
             seed, picture = snapshot.model.random_seed, dict(snapshot.preprocessing or {}) | picture
             clamp_variances |= "fold-batchnorm" in (snapshot.graph.rewrites or ())
+            weights, task = weights or snapshot.model.weights, task or snapshot.task
+            length = length or (snapshot.text.length if snapshot.text else None)
+            labels = labels or (task and task.labels) or ()
+            with_task = bool(snapshot.text) or snapshot.task_kind == "detection"
+        if weights and (seed is not None or self.module is not None):
+            raise InputError("The model has its weights already.", "Leave --weights out.")
         if self.module is not None:
-            loaded = from_module(private_copy(self.module), self.examples)
+            loaded = from_any_module(private_copy(self.module), self.examples)
         elif seed is not None and is_function(self.source):
             raise InputError("A function makes its own weights.", "Leave --random-weights out.")
         else:
-            with quietly(log):
-                loaded = load_source(self.source, pretrained=seed is None, seed=seed or 0)
-        options = LoadOptions(seed, picture, clamp_variances, tuple(labels or self.labels))
+            stored = read_weights(to_path(weights)) if weights else None
+            with quietly(log) as printed:
+                how = SourceOptions(seed is None, seed or 0, stored, length, with_task)
+                loaded = load_source(self.source, how)
+            repeat_warnings(printed.text)
+        if length and not loaded.text:
+            raise InputError("--length is for a text model of transformers.", "Leave it out.")
+        if not {"mean", "std"} <= picture.keys():  # with both, the preprocessing is the user's own
+            loaded = held_to_processor(loaded, self.source)
+        names = tuple(labels or self.labels)
+        options = LoadOptions(seed, picture, clamp_variances, names, weights, task)
         return prepare(loaded, self.source, options, log)
-        return prepare(
-            from_module(private_copy(self.module), self.examples), self.source, options, log
-        )
 
 
 def resolve_model(model: Any, examples: Any = None, *, random_weights: bool = False) -> ModelRef:
@@ -119,6 +141,9 @@ def resolve_model(model: Any, examples: Any = None, *, random_weights: bool = Fa
         source, random_weights = name.removesuffix(RANDOM), random_weights or name.endswith(RANDOM)
         path = locate(source, git=False)
         assert isinstance(path, Path)
+        if graph_runtime(path):
+            fix = "Give it to export, audit, compare, quantize or bench, or name the torch model."
+            raise InputError(f"{path} is a graph, and this needs a model in torch.", fix)
         if path.suffix != ".json" and not (path / FILE_IN_BUNDLE).exists() and not is_library(path):
             planned = () if random_weights else map(find_snapshot, _PLANNED)
             own = next((each for each in planned if each.model.source == source), None)
@@ -139,6 +164,9 @@ def picture_options(size: int | None = None, **others: Any) -> dict[str, Any]:
 
 
 def _check_loadable(snapshot: NetworkSnapshot) -> None:
+    if graph_runtime(snapshot.model.source):
+        fix = f"Name {snapshot.model.source} itself."
+        raise InputError(f"'{snapshot.name}' was made from a graph, and has no torch model.", fix)
     if snapshot.video:
         raise InputError("A video model is trained, not loaded.", "Use 'cookbook video train'.")
     if snapshot.model.source.startswith(MODULE_PREFIX):

@@ -2,10 +2,8 @@
 
 import os
 import random
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby, islice
 from numbers import Integral
 from pathlib import Path
@@ -14,9 +12,9 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from cookbook.backends.graph import Arrays, samples_digest
-from cookbook.bundle.bundle import LABELS, Bundle
+from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.parts import Part
-from cookbook.core.errors import InputError, check_choice, did_you_mean
+from cookbook.core.errors import InputError, check_choice
 from cookbook.core.files import file_digest, to_path
 from cookbook.core.progress import warn
 from cookbook.core.text import counted
@@ -25,17 +23,20 @@ from cookbook.inputs.arrays import read_npz, split_batch, to_array
 from cookbook.inputs.captions import CaptionedPhotos, read_captions
 from cookbook.inputs.folders import not_a_folder, shuffled_photos
 from cookbook.inputs.photos import photo_pixels, warn_left_out
+from cookbook.inputs.sentences import read_sentences
 from cookbook.toolchain.demo import CALIBRATION_ROWS, demo_captions
+from cookbook.toolchain.evaluation.classes import by_name, class_numbers, labelled_by_folders, plain
 from cookbook.toolchain.evaluation.metrics import (
     AGREEMENT,
     COSINE,
     Metric,
     recall_at_1,
+    same_boxes,
     top_1,
     users_metric,
 )
 
-METRICS = ("recall", "top-1", "agreement", "cosine")
+METRICS = ("recall", "top-1", "agreement", "boxes", "cosine")
 _FEWEST = 4
 _LABEL_KEYS = ("label", "labels", "target", "targets")
 
@@ -59,22 +60,32 @@ class Split:
 
 
 def split_data(
-    bundle: Bundle, source: Source, answers: Path | None, metric: UserMetric, most: int
+    bundle: Bundle,
+    source: Source,
+    answers: Path | None,
+    metric: UserMetric,
+    most: int,
+    *,
+    has_budget: bool = False,
 ) -> Split:
     """Split a folder or batches. `answers` is a CSV of captions or labels. `most` are held out."""
     part, known = bundle.part(), None
-    _check_metric(metric, for_search=bundle.is_for_search)
+    _check_metric(metric, bundle)
+    if bundle.sentence_encoder and (answers or (isinstance(source, Path) and source.is_file())):
+        files = [file for file in (source, answers) if isinstance(file, Path) and file.is_file()]
+        source, answers = read_sentences(files[-1]) if files else source, None
     if isinstance(source, Path):
-        known = _answers_in(source, answers, bundle)
+        by_folders = metric in (None, "top-1")
+        known = _answers_in(source, answers, bundle, by_folders, has_budget or metric == "top-1")
         _check_answers(metric, has_answers=bool(known))
         if known and not bundle.is_for_search and metric in (None, "top-1"):
             for label, at in zip(known.captions, known.answers, strict=True):
-                _class_numbers(label, bundle, known.photos[at])  # refuses before the photos load
+                class_numbers(label, bundle, known.photos[at])  # refuses before the photos load
         tuning, held = _divide(part, source, known.photos if known else [], most)
     elif answers:
         raise InputError("A CSV of answers needs a folder.", "Yield labels with the batches.")
     else:
-        tuning, held = _cut(_read_batches(part, source, most), most, "The calibration data")
+        tuning, held = _cut(_read_batches(bundle, source, most), most, "The calibration data")
     first = next(iter(bundle.snapshot.graph_specs()))
     calibration, held_out = ({first: [each.arrays for each in side]} for side in (tuning, held))
 
@@ -97,6 +108,7 @@ def _metric(
     bundle: Bundle, name: UserMetric, held: list[Example], asked: list[tuple[Any, int]]
 ) -> Metric:
     """Choose the metric. `asked` has each caption or label, with its held-out sample's index."""
+    classifies = bundle.labels or bundle.snapshot.task_kind == "classification"
     if name is None and asked:
         name = "recall" if bundle.is_for_search else "top-1"
     if name == "recall":
@@ -104,15 +116,21 @@ def _metric(
     if name == "top-1":
         classes = [frozenset[int]()] * len(held)
         for label, at in asked:
-            classes[at] |= _class_numbers(label, bundle, held[at].file or "a batch")
+            classes[at] |= class_numbers(label, bundle, held[at].file or "a batch")
         return top_1(classes)
+    if name == "boxes" or (not name and bundle.snapshot.task_kind == "detection"):
+        return same_boxes(bundle)
     if name in (None, "agreement", "cosine"):
-        return AGREEMENT if name == "agreement" or (not name and bundle.labels) else COSINE
+        return AGREEMENT if name == "agreement" or (not name and classifies) else COSINE
     assert name
     return users_metric(name, [each.file for each in held])
 
 
-def _check_metric(name: UserMetric, *, for_search: bool) -> None:
+def _check_metric(name: UserMetric, bundle: Bundle) -> None:
+    for_search, detects = bundle.is_for_search, bundle.snapshot.task_kind == "detection"
+    if (name == "boxes") != detects and name in ("boxes", "top-1", "agreement"):
+        kind = "a classifier" if detects else "a detector"
+        raise InputError(f"The metric {name} is for {kind}.", "Leave --metric out.")
     if isinstance(name, str) and name not in METRICS and not is_function(name):
         check_choice("metric", name, (*METRICS, "file.py:function"))
     if name in (("top-1", "agreement") if for_search else ("recall",)):
@@ -126,7 +144,9 @@ def _check_answers(name: UserMetric, *, has_answers: bool) -> None:
         raise InputError(f"The metric {name} needs answers.", f"Give {flag}, or labelled batches.")
 
 
-def _answers_in(folder: Path, answers: Path | None, bundle: Bundle) -> CaptionedPhotos | None:
+def _answers_in(
+    folder: Path, answers: Path | None, bundle: Bundle, by_folders: bool, insist: bool
+) -> CaptionedPhotos | None:
     if not folder.is_dir():
         raise not_a_folder(folder)
     column = "caption" if bundle.is_for_search else "label"
@@ -134,10 +154,10 @@ def _answers_in(folder: Path, answers: Path | None, bundle: Bundle) -> Captioned
         answers = folder / f"{column}s.csv"
     if answers:
         return read_captions(answers, column=column)
-    return labelled_by_folders(folder, bundle.labels)
+    return labelled_by_folders(folder, bundle, insist=insist) if by_folders else None
 
 
-def _read_batches(part: Part, batches: Iterable[Any], most: int) -> list[Example]:
+def _read_batches(bundle: Bundle, batches: Iterable[Any], most: int) -> list[Example]:
     """Read no more than is needed, and shuffle that. No content comes twice."""
     if hasattr(batches, "shape") or isinstance(batches, Mapping):
         batches = [batches]
@@ -146,7 +166,7 @@ def _read_batches(part: Part, batches: Iterable[Any], most: int) -> list[Example
             f"A {type(batches).__name__} is no calibration data.",
             "Pass a folder, or an iterable of inputs or of (inputs, labels) batches.",
         )
-    examples = (example for batch in batches for example in _unbatched(part, batch))
+    examples = (example for batch in batches for example in _unbatched(bundle, batch))
     read = list(islice(examples, CALIBRATION_ROWS + most + 1))
     if len(read) > CALIBRATION_ROWS + most:
         labels = [str(example.label) for example in read]
@@ -159,8 +179,26 @@ def _read_batches(part: Part, batches: Iterable[Any], most: int) -> list[Example
     return random.Random(0).sample(list(unique.values()), len(unique))
 
 
-def _unbatched(part: Part, batch: Any) -> list[Example]:
-    """Take inputs or `(inputs, labels)`. The inputs are a photo, an array, a tuple or a dict."""
+def _sentences(batch: Any) -> list[tuple[str, object]]:
+    """Return a batch's sentences with their labels, or nothing if it holds none."""
+    match batch:
+        case str():
+            return [(batch, None)]
+        case (str() as text, label):
+            return [(text, label.item() if hasattr(label, "item") else label)]
+        case ([str(), *_] as texts, labels):
+            names = to_array(labels).tolist() if hasattr(labels, "shape") else labels
+            return list(zip(texts, names, strict=True))
+        case [str(), *_]:
+            return [(text, None) for text in batch]
+    return []
+
+
+def _unbatched(bundle: Bundle, batch: Any) -> list[Example]:
+    """Take inputs or `(inputs, labels)`: a photo, a sentence, an array, a tuple or a dict."""
+    if (encoder := bundle.sentence_encoder) and (sentences := _sentences(batch)):
+        return [Example(encoder.encode(text), None, label) for text, label in sentences]
+    part = bundle.part()
     names, labels = list(part.graph.inputs), None
     if isinstance(batch, tuple | list):
         is_pair = len(batch) == 2 and isinstance(batch[0], tuple | list | Mapping)
@@ -208,25 +246,11 @@ def _batch_answers(
     # An ImageFolder numbers its own folders, which need not be the model's order, or all of it.
     dataset = getattr(source, "dataset", source)
     classes = getattr(getattr(dataset, "dataset", dataset), "classes", ())  # also under a Subset
-    known = _by_name(tuple(bundle.labels))
-    if len(classes) and all(_plain(str(name)) in known for name in classes):
+    known = by_name(tuple(bundle.labels))
+    if len(classes) and all(plain(str(name)) in known for name in classes):
         by_number = dict(enumerate(classes))
         labels = [by_number.get(label, label) for label in labels]  # type: ignore[call-overload]
     return [(label, at) for at, label in enumerate(labels)]
-
-
-def _class_numbers(label: object, bundle: Bundle, origin: object) -> frozenset[int]:
-    count = next(iter(bundle.part().expected[0].values())).size
-    names, text = _by_name(tuple(bundle.labels)), _plain(str(label))
-    if isinstance(label, str) and text in names:  # a class may be called "7", and not be number 7
-        return frozenset(names[text])
-    if text.isdecimal() and int(text) < count:
-        return frozenset([int(text)])
-    raise InputError(
-        f"The label '{label}' of {origin} is no class of this model.",
-        f"{did_you_mean(text, names)} Use a name from the bundle's {LABELS}, or a number from 0 "
-        f"to {count - 1}.",
-    )
 
 
 def _divide(
@@ -277,29 +301,3 @@ def _load(part: Part, files: Iterable[Path], most: int) -> list[Example]:
             return []
 
     return list(islice((Example(arrays, file) for file in files for arrays in samples(file)), most))
-
-
-@lru_cache(maxsize=1)
-def _by_name(classes: tuple[str, ...]) -> dict[str, set[int]]:
-    found: dict[str, set[int]] = {}
-    for at, line in enumerate(classes):
-        for name in (line, *line.split(",")):
-            found.setdefault(_plain(name), set()).add(at)
-    return found
-
-
-def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split())
-
-
-def labelled_by_folders(folder: Path, classes: Sequence[str]) -> CaptionedPhotos | None:
-    """Return labels from the folders' names, if every photo lies in a class's folder."""
-    if not classes or any(folder.glob("*.npz")):
-        return None
-    photos = [photo.resolve() for photo in shuffled_photos(folder, 0)]
-    labels = [photo.parent.name for photo in photos]
-    if any(photo.parent == folder.resolve() for photo in photos):
-        return None
-    if not all(_plain(label) in _by_name(tuple(classes)) for label in labels):
-        return None
-    return CaptionedPhotos(photos, labels, list(range(len(photos))))

@@ -12,10 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from cookbook.backends.agreement import SPLIT_THE_OUTPUT
 from cookbook.backends.config import Calibration, Quantization
 from cookbook.backends.graph import Arrays, Graph
-from cookbook.bundle.bundle import GAZETTEER, LABELS, Bundle
-from cookbook.bundle.parts import TOKENIZER, write_network_probes, write_search_probes
+from cookbook.bundle.bundle import EXTRAS, Bundle
+from cookbook.bundle.parts import write_network_probes, write_search_probes
 from cookbook.bundle.snapshot import NETWORK, SearchSnapshot
 from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.display import Blocks, Report, Table
@@ -36,6 +37,7 @@ from cookbook.toolchain.quantization.schemes import QuantOptions
 from cookbook.toolchain.quantization.search import Budget, Outcome, QuantizationSession, meet_budget
 
 _LAYERS_SHOWN = 8
+_LARGE_DROP = {"cosine": 2}  # points, and 5 for any other metric
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class QuantizationReport(Outcome, Report):
 
     def results(self) -> dict[str, Any]:
         """Return what the snapshot records of the search."""
-        derived = ("plans", "interval", "plot", "made")
+        derived = ("plans", "interval", "plot", "made", "lost_channels")
         return {key: value for key, value in vars(self).items() if key not in derived} | {
             "score": round(self.float_score - self.drop, 4),
             "drop_interval": self.interval and [self.interval.low, self.interval.high],
@@ -143,15 +145,17 @@ def quantize(
 
     Args:
         bundle: What `export` returned, or anything that `load` takes.
-        calibration: A folder of photos or `.npz` files. Or any iterable, such as a DataLoader, of
-            inputs or of `(inputs, labels)` batches. Inputs are tensors or arrays, alone, in a tuple
+        calibration: A folder of photos or `.npz` files, or for a text model a file of
+            sentences. Or any iterable, such as a DataLoader, of inputs
+            or of `(inputs, labels)` batches. Inputs are tensors or arrays, alone, in a tuple
             or in a dict, and are used as they are. Paths and Pillow images are preprocessed.
             Labels are class numbers or names. Up to 32 samples calibrate; the rest are held out.
         out: The new bundle's folder.
         max_drop: The points of the metric that may be lost. Without it, the loss is only reported.
-        metric: `top-1`, `agreement`, `cosine`, `recall`, or a function of `(outputs, reference,
-            files)`. By default, the first that the data allows: top-1 or recall with labels or
-            captions, agreement with class names, and else cosine.
+        metric: `top-1`, `agreement`, `boxes`, `cosine`, `recall`, or a function of `(outputs,
+            reference, files)`.
+            By default, the first that the data allows: top-1 or recall with labels or
+            captions, agreement for a classifier, boxes for a detector, and else cosine.
         labels: For a folder, a CSV with the columns `file` and `label`.
         captions: For photo search, a CSV with the columns `file` and `caption`.
         keep_float: Layers to pin in float, by torch name or pattern, such as `head.*`.
@@ -187,12 +191,25 @@ def quantize(
         raise InputError(f"The float bundle {folder} would be lost.", "Choose another --out.")
     graphs, answers = float_graphs(source), captions or labels
     given = to_path(calibration) if isinstance(calibration, str | os.PathLike) else calibration
-    data = split_data(source, given, to_path(answers) if answers else None, metric, samples)
+    data = split_data(
+        source,
+        given,
+        to_path(answers) if answers else None,
+        metric,
+        samples,
+        has_budget=max_drop is not None,
+    )
     options = QuantOptions(activations, method, weight_bits, per_tensor, symmetric)
     pinned = [keep_float] if isinstance(keep_float, str) else keep_float
     outcome = meet_budget(graphs, data, options, Budget(max_drop, pinned, max_float))
     if not math.isfinite(outcome.drop):
         raise CheckError("The int8 model gives NaN.", "Try other --activations, or --keep-float.")
+    if outcome.lost_channels:
+        cause = f"In int8, the output {outcome.lost_channels}, whatever the {outcome.metric} says."
+        fix = f"{SPLIT_THE_OUTPUT} Or pin its last layers with --keep-float."
+        if max_drop is not None and metric in (None, "cosine") and outcome.metric == "cosine":
+            raise CheckError(cause, fix)
+        warn(f"{cause} {fix}")
     first = next(iter(graphs))
     counts = {"calibration": len(data.calibration[first]), "held_out": len(data.held_out[first])}
     report = QuantizationReport(**vars(outcome), max_drop=max_drop, samples=counts)
@@ -208,6 +225,12 @@ def quantize(
     made.report = replace(report, made={**made.as_json(), **costs})
     if max_drop is not None and report.interval and report.interval.high > max_drop:
         warn("The interval reaches past the budget, so other data may miss it. More samples help.")
+    if max_drop is None and report.drop > _LARGE_DROP.get(report.metric, 5):
+        warn(
+            f"INT8 HAS DAMAGED THIS MODEL: its {report.metric} falls from {report.float_score:.1f} "
+            f"to {report.float_score - report.drop:.1f}. Give --max-drop 1 to keep the worst "
+            "layers in float, or keep the float bundle."
+        )
     if costs["ms"] > costs["float_ms"]:
         warn("It is smaller, but not faster on this CPU. Time both on the device: cookbook bench")
     return made
@@ -241,7 +264,7 @@ def write_quantized(
     for name, plan in plans.items():
         snapshot = snapshot.with_settings(name, graphs[name].graph.settings.with_plan(plan))
     with writing_bundle(out, snapshot) as draft:
-        for name in {TOKENIZER, GAZETTEER, LABELS} & set(bundle.digests):
+        for name in set(EXTRAS) & set(bundle.digests):
             shutil.copyfile(bundle.folder / name, draft / name)
         written = {name: graphs[name].write(plan, draft) for name, plan in plans.items()}
         if isinstance(snapshot, SearchSnapshot):

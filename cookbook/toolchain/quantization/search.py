@@ -8,7 +8,7 @@ from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
-from cookbook.backends.agreement import cosine_loss
+from cookbook.backends.agreement import cosine_loss, dead_channels
 from cookbook.backends.config import Quantization
 from cookbook.backends.graph import Arrays, Graph, samples_digest
 from cookbook.backends.quantizer import QuantLayer, quantizer_for
@@ -81,6 +81,7 @@ class Outcome:
     pinned: list[str]
     sensitivity: dict[str, float]
     tried: dict[int, float]  # the drop, by how many layers stayed float beyond the pinned
+    lost_channels: str  # empty, or which
 
 
 def calibrated_scheme(
@@ -170,6 +171,7 @@ def meet_budget(
         pinned,
         losses,
         tried,
+        " ".join(dead_channels(reference[part], outputs(kept)[part]) for part in graphs).strip(),
     )
 
 

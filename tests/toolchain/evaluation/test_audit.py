@@ -5,7 +5,7 @@ import onnx
 import pytest
 import torch
 
-from cookbook.backends import export_targets
+from cookbook.backends import usual_targets
 from cookbook.backends.graph import run_single
 from cookbook.backends.onnxruntime.rewrites import apply_rewrites
 from cookbook.backends.onnxruntime.runner import OnnxRunner
@@ -18,7 +18,7 @@ def audit(cli):
     return lambda bundle: cli.json("audit", bundle.folder)["graphs"]["model"]
 
 
-@pytest.mark.parametrize("to", export_targets())
+@pytest.mark.parametrize("to", usual_targets())
 def test_a_plain_network_has_costs_and_no_findings(cli, audit, exported, to):
     report = audit(exported("residual", to))
     costs = [row["values" if to == "tflite" else "ms"] for row in report["costliest"]]

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cookbook
-from cookbook.backends import export_targets
+from cookbook.backends import usual_targets
 from cookbook.backends.agreement import LIMITS, measure_agreement
 from cookbook.backends.layers import Layer, first_drifting
 from cookbook.bundle.bundle import Bundle
 from cookbook.core.files import write_manifest
-from cookbook.toolchain.models.zoo import load_source
+from cookbook.toolchain.models.zoo import SourceOptions, load_source
 
 from helpers import NETWORKS
 
@@ -25,7 +25,7 @@ def compare(cli):
     return run
 
 
-@pytest.mark.parametrize("to", export_targets())
+@pytest.mark.parametrize("to", usual_targets())
 def test_sound_exports_agree_in_every_layer(compare, exported, to):
     report = compare(exported("residual", "onnx"), exported("residual", to), "--layers")
     assert report["ok"] and report["cosine_min"] > 0.9999 and report["max_abs_error"] < 1e-5
@@ -34,7 +34,7 @@ def test_sound_exports_agree_in_every_layer(compare, exported, to):
 
 @pytest.mark.parametrize(
     ("reference", "to"),
-    [*(("onnx", to) for to in export_targets()), ("ncnn", "ncnn"), ("mnn", "mnn"), ("mnn", "ncnn")],
+    [*(("onnx", to) for to in usual_targets()), ("ncnn", "ncnn"), ("mnn", "mnn"), ("mnn", "ncnn")],
 )
 def test_a_damaged_weight_is_located(compare, exported, reference, to):
     report = compare(exported("residual", reference), exported("damaged", to), "--layers", expect=1)
@@ -58,7 +58,7 @@ def test_the_layer_that_turns_nan(compare, exported, to, tmp_path):
 def with_a_nan(bundle, folder):
     """One weight of the layer `middle` is overwritten in the file, and the bundle sealed again."""
     shutil.copytree(bundle.folder, folder)
-    module = load_source(f"{NETWORKS}:residual", pretrained=True, seed=0).module
+    module = load_source(f"{NETWORKS}:residual", SourceOptions()).module
     weight = module.middle.weight.detach().numpy()[3, 2, 1, 1].tobytes()
     (file,) = [file for file in folder.glob("model.*") if weight in file.read_bytes()]
     file.write_bytes(file.read_bytes().replace(weight, np.float32(np.nan).tobytes()))
@@ -74,8 +74,11 @@ def test_photos_show_a_difference_in_preprocessing(
     other = cookbook.build(
         tiny_snapshot.changed(preprocessing=preprocessing), out=tmp_path / "other"
     )
-    cli("compare", tiny_bundle.folder, other.folder)
-    cli("compare", tiny_bundle.folder, other.folder, "--photos", photos, expect=1)
+    command = ("compare", tiny_bundle.folder, other.folder, "--json")
+    on_probes = json.loads(cli(*command, expect=1))
+    on_photos = json.loads(cli(*command, "--photos", photos, expect=1))
+    assert "preprocessing.mean" in on_probes["faults"][0]
+    assert on_photos["cosine_min"] < 0.9999 < on_probes["cosine_min"]
 
 
 def test_what_cannot_be_compared(cli, exported, tiny_bundle, photos):

@@ -1,0 +1,1 @@
+"""ExecuTorch, PyTorch's own runtime, with XNNPACK on the CPU."""
