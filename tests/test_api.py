@@ -150,7 +150,8 @@ def test_the_docstrings_examples_run(reader, tiny_bundle, other_bundle):
         code = example.description.replace("photo-search-fast", str(other_bundle.folder))
         names[name] = item
         exec(code.replace("photo-search", str(tiny_bundle.folder)), names)
-    assert (names["label"], names["best"], names["ids"][0]) == ("cat", "ncnn", 0)
+    assert (names["label"], names["ids"][0]) == ("cat", 0)
+    assert names["best"] in ("ncnn", "ncnn, int8")  # which is quicker depends on the machine
 
 
 def test_the_callers_module_stays_as_it_was(module, tmp_path):
