@@ -15,7 +15,10 @@ MICRO = Path("cookbook/micro")
 # A plain library, which the tflite-micro wheel's interpreter calls. Without C++, the rest installs.
 OPERATOR = Extension(
     "cookbook.micro._operator",
-    sources=sorted(p.as_posix() for p in (*MICRO.glob("firmware/*.c*"), *MICRO.glob("host/*.cc"))),
+    sources=sorted(
+        path.as_posix()
+        for path in (*MICRO.glob("firmware/hardswish*.c*"), *MICRO.glob("host/*.cc"))
+    ),
     depends=sorted(path.as_posix() for path in MICRO.glob("*/*.h")),
     include_dirs=[f"{MICRO}/firmware", f"{MICRO}/host"],
     define_macros=[("COOKBOOK_IN_WHEEL", None)],

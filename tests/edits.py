@@ -48,14 +48,17 @@ def tower(name, outcome):
         "rewrites": (st.sets(st.sampled_from(get_args(Rewrite)), min_size=1).map(sorted), outcome),
         "dynamic": (st.just(True) if name == "text_tower" else ONE_CHOICE, outcome),
         "merges": (ONE_CHOICE if name == "text_tower" else three(st.integers(0, 9)), outcome),
+        "channels_last": (ONE_CHOICE, outcome),  # these two on any but a microcontroller
+        "builtin_hardswish": (ONE_CHOICE, outcome),
         "precision": (ONE_CHOICE, outcome),  # while it has a plan
         "quantization.weight_bits": (st.just(8) if name == "text_tower" else ONE_CHOICE, outcome),
         "quantization.activations": (st.just("per_tensor"), outcome),
         "quantization.weight_scales": (st.just("per_tensor"), outcome),
         "quantization.convolutions": (st.just(True), outcome),
-        "quantization.symmetric": (ONE_CHOICE, outcome),  # these three while it is dynamic
+        "quantization.symmetric": (ONE_CHOICE, outcome),  # these four while it is dynamic
         "quantization.calibration": (ONE_CHOICE, outcome),
         "quantization.ranges": (ONE_CHOICE, outcome),
+        "quantization.repair": (ONE_CHOICE, outcome),
         "quantization.calibration_digest": (st.none() | words, outcome),
         "quantization.float_layers": (st.sets(words).map(sorted), outcome),
         "quantization.target_cosine": (st.floats(0.01, 0.99), NOTHING),

@@ -190,6 +190,44 @@ def planted():
     return Planted(), (torch.randn(1, 3, 16, 16),)
 
 
+class Uneven(nn.Module):
+    """A MobileNetV3 in small, whose channels differ a hundredfold, as a trained one's do."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.depthwise = (
+            nn.Conv2d(3, 16, 3, padding=1),
+            nn.Conv2d(16, 16, 3, 1, 1, groups=16),
+        )
+        self.project, self.expand = nn.Conv2d(16, 16, 1, bias=False), nn.Conv2d(16, 32, 3, 2, 1)
+        self.squeeze, self.excite = nn.Conv2d(32, 8, 1), nn.Conv2d(8, 32, 1)
+        self.last, self.even, self.head = (
+            nn.Conv2d(32, 24, 1),
+            nn.Conv2d(24, 24, 1),
+            nn.Conv2d(24, 10, 1),
+        )
+        for layer in (self.stem, self.depthwise, self.project, self.expand, self.last, self.even):
+            nn.init.kaiming_normal_(layer.weight)
+        self.stem.weight.data[::4] *= 100
+        self.depthwise.weight.data[::4] /= 100
+        self.expand.weight.data[:, ::4] /= 100
+        self.expand.weight.data[::8] *= 100
+        self.squeeze.weight.data[:, ::8] /= 100
+        self.last.weight.data[:, ::8] /= 100
+        self.excite.weight.data[1], self.excite.bias.data[1] = 1e-10, 3.1  # dead, and wide open
+
+    def forward(self, pixels):
+        x = nn.functional.hardswish(self.stem(pixels))
+        x = nn.functional.silu(self.expand(self.project(self.depthwise(x).relu()) + x))
+        pooled = x.mean((2, 3), keepdim=True)
+        x = x * nn.functional.hardsigmoid(self.excite(self.squeeze(pooled).relu()))
+        return self.head(nn.functional.hardswish(self.even(self.last(x).relu())))
+
+
+def uneven():
+    return Uneven(), (torch.randn(1, 3, 16, 16),)
+
+
 def all_ones():
     """The largest sums that int8 can make, in a kernel of the size that Winograd takes."""
     conv, linear = nn.Conv2d(64, 32, 3, padding=1, bias=False), nn.Linear(64, 8, bias=False)
@@ -198,6 +236,14 @@ def all_ones():
     return Function(lambda x, a, b: (a(x), b(x.amax((2, 3)))), conv, linear), (
         torch.rand(1, 64, 16, 16),
     )
+
+
+def all_ones_by_pixel():
+    """The same for the convolutions that keep more than 7 bits after a repair."""
+    layers = nn.Conv2d(64, 32, 1, bias=False), nn.Conv2d(64, 64, 3, groups=64, bias=False)
+    for layer in layers:
+        nn.init.ones_(layer.weight)
+    return Function(lambda x, a, b: (a(x), b(x)), *layers), (torch.rand(1, 64, 16, 16),)
 
 
 def gru():

@@ -7,6 +7,7 @@ converter.py  `convert`, on the host
 tracer.py     `steps` and `timings`, for `audit` and `compare --layers`. Optional
 importer.py   `files_of` and `read`, for a file that something else wrote. Optional
 quantizer.py  `QUANTIZER`, a subclass of `Quantizer`. Optional
+editor.py     `EDITOR`, a subclass of `Editor`, to repair a CNN before it is rounded. Optional
 """
 
 from dataclasses import dataclass
@@ -46,9 +47,12 @@ class Runtime:
     def files(self, stem: str) -> tuple[str, ...]:
         return tuple(stem + suffix for suffix in self.suffixes)
 
+    def has(self, name: str) -> bool:
+        return find_spec(f"{self.package}.{name}") is not None
+
     def module(self, name: str, purpose: str) -> ModuleType:
         """Import one of the folder's modules, naming the extra if a package is missing."""
-        if not find_spec(f"{self.package}.{name}"):
+        if not self.has(name):
             raise InputError(
                 f"{purpose} is not supported, because this runtime has no {name}.",
                 "Use the same model's bundle for another runtime.",

@@ -48,6 +48,19 @@ class Timing(NamedTuple):
     ms: float
 
 
+def slowest_operator(graph: Graph, arrays: Arrays) -> str:
+    """Say which operator takes the most time, or nothing if the runtime gives no times."""
+    if not graph.runtime.has("tracer"):
+        return ""
+    totals: dict[str, float] = defaultdict(float)
+    for timing in graph.runtime.module("tracer", "Profiling").timings(graph, arrays, 1) or ():
+        totals[" ".join(timing.operator.split())] += timing.ms
+    if not (whole := sum(totals.values())):
+        return ""
+    worst = max(totals, key=totals.__getitem__)
+    return f"{totals[worst] / whole:.0%} of its time is in {worst}"
+
+
 def trace(graph: Graph, arrays: Arrays) -> list[Layer]:
     """Run the graph, and return its layers with their values, in the order that they ran."""
     layers: list[Layer] = []

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.backends.config import Quantization
+from cookbook.backends.config import Quantization, Ranges
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.core.errors import InputError, did_you_mean
 
 TINY = np.float32(1e-12)
 # Kernels hold a bias as an int32 count of (input step x weight step), which must not overflow.
-_MOST_BIAS_STEPS = 2**30
+MOST_BIAS_STEPS = 2**30
 _NARROWEST_RANGE = 1e-6
+SCALE = "/scale_"  # and a number end the name of an explicit scale
 
 
 class QuantLayer(NamedTuple):
@@ -65,6 +66,11 @@ def int8_layers(layers: Collection[str], plan: Quantization) -> set[str]:
     return set(layers) - set(kept)
 
 
+def is_scale(name: str) -> bool:
+    """Return whether a repair added this convolution. It is int8 where its neighbours are."""
+    return name.rstrip("0123456789").endswith(SCALE)
+
+
 def numbered(names: Iterable[str]) -> list[str]:
     """Make names unique: one that comes again gets #2, #3 and so on."""
     seen: Counter[str] = Counter()
@@ -101,7 +107,7 @@ def round_channels(
     if plan.weight_scales == "paired" and rows.ndim == 2:
         scales = _paired_scales(flat)
     if bias_in_input_steps is not None:  # for a dead channel: a bias, and weights of nearly 0
-        scales = np.maximum(scales, np.abs(bias_in_input_steps)[:, None] / _MOST_BIAS_STEPS)
+        scales = np.maximum(scales, np.abs(bias_in_input_steps)[:, None] / MOST_BIAS_STEPS)
     quantized = np.rint(flat / scales).astype(np.int8).reshape(rows.shape)
     return quantized, scales[:, 0].astype(np.float32)
 
@@ -125,6 +131,16 @@ def range_of(plan: Quantization, tensor: str) -> tuple[float, float]:
         f"The plan has no range for '{tensor}', so it was made for another graph.",
         "Make it again with: cookbook quantize",
     )
+
+
+def bounded(ranges: Ranges, bounds: Iterable[tuple[str, float, float]]) -> Ranges:
+    """Narrow the ranges of the tensors that have bounds."""
+    found = {name: (low, high) for name, low, high in ranges}
+    for name, least, most in bounds:
+        if name in found:
+            low, high = (min(max(end, least), most) for end in found[name])
+            found[name] = low, high
+    return tuple((name, *ends) for name, ends in found.items())
 
 
 def qparams_of(plan: Quantization, tensor: str) -> QParams:

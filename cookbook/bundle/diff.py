@@ -154,7 +154,8 @@ def _cost(costs: dict[str, Cost], field: str, old: Snapshot, new: Snapshot) -> C
         return Cost("it steers the scan that the next build will run", effects)
     # A section that one side lacks has the cost of its fields.
     inner = (cost for key, cost in costs.items() if key.startswith(f"{field}."))
-    return costs.get(field) or costs.get(name) or next(inner)
+    outer = (cost for key, cost in costs.items() if f"{field}.".startswith(f"{key}."))
+    return next(outer, None) or next(inner)
 
 
 def _for_the_task(cost: Cost, old: Snapshot, new: Snapshot) -> Cost:

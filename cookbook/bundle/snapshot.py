@@ -105,6 +105,16 @@ class Tensor(Section):
     name: str = Field(min_length=1)
     shape: tuple[Count, ...]
     dtype: DataType
+    # Where int8 stands for floats: a value is `scale * (q - zero_point)`.
+    scale: Positive | None = None
+    zero_point: Annotated[int, Field(ge=-128, le=127)] | None = None
+
+    def on_the_host(self, channels_last: bool | None = None) -> TensorSpec:
+        """Return what a bundle takes or gives for it: floats, in the torch model's layout."""
+        shape = self.shape
+        if channels_last and len(shape) == 4:
+            shape = (shape[0], shape[3], *shape[1:3])
+        return TensorSpec(shape, np.dtype("float32" if self.scale else self.dtype))
 
 
 def describe_tensors(arrays: Arrays) -> tuple[Tensor, ...]:
@@ -300,10 +310,8 @@ class NetworkSnapshot(BaseSnapshot):
     threads: Annotated[int, Field(ge=1, le=1024), Cost("only the speed", NO_EFFECT)] = 1
 
     def graph_specs(self) -> dict[str, GraphSpec]:
-        inputs, outputs = (
-            {tensor.name: TensorSpec(tensor.shape, np.dtype(tensor.dtype)) for tensor in end}
-            for end in (self.inputs, self.outputs)
-        )
+        inputs = {each.name: each.on_the_host(self.graph.channels_last) for each in self.inputs}
+        outputs = {each.name: each.on_the_host() for each in self.outputs}
         return {NETWORK: GraphSpec("graph", inputs, outputs, self.preprocessing)}
 
     @property

@@ -90,10 +90,11 @@ def quantize(parser: Parser) -> Call:
     add("--plot", type=user_path, metavar="PNG", help="of the scan (default: beside the bundle)")
     add = parser.add_argument_group("the scheme (default: what suits the model)").add_argument
     add("--activations", choices=("static", "dynamic"))
-    add("--method", choices=("minmax", "percentile", "kl"), help="for static ranges")
+    add("--method", choices=("auto", "minmax", "percentile", "kl"), help="for static ranges")
     add("--weight-bits", type=int, choices=(4, 7, 8))
     add("--per-tensor", action="store_true", help="one scale for a layer's weights")
     add("--symmetric", action="store_true", help="centre static ranges on zero")
+    add("--no-repair", dest="repair", action="store_false", help="leave a CNN's channels uneven")
 
     def call(out: Path, plot: Path | None, **keywords: Any) -> Iterator[Report]:
         if not plot and keywords["max_drop"] is not None and find_spec("matplotlib"):
@@ -136,6 +137,13 @@ def micro(parser: Parser) -> Call:
     add("--flash", type=amount, metavar="KB", help="the budget for the model")
     inputs = "photos, or arrays for each input (default: the demo photos)"
     add("--calibration", type=user_path, metavar="DIR|NPZ", help=inputs)
+    add("--channels-last", action="store_true", help="take pictures as NHWC, as cameras give them")
+    add(
+        "--builtin-hardswish",
+        action="store_true",
+        help="keep it, so that stock LiteRT runs the file",
+    )
+    add("--no-repair", dest="repair", action="store_false", help="as for quantize")
     add("--random-weights", action="store_true", help="as for export")
     add_picture(parser)
     return job("toolchain.micro", "fit_micro")
@@ -236,6 +244,7 @@ def run(parser: Parser) -> Call:
 def bench(parser: Parser) -> Call:
     add = parser.add_argument
     names = "index, tower, query, search, runtimes, hardswish, recall, library, gallery, distances"
+    names += ", quantizers"
     add("name", nargs="?", metavar="NAME", help=f"{names} (default: the first six)")
     models = "for runtimes: bundles, or models to export (default: MobileNetV3-Small)"
     add("models", nargs="*", metavar="MODEL", help=models)
@@ -243,7 +252,7 @@ def bench(parser: Parser) -> Call:
     add("--max-mb", type=amount, metavar="MB", help="a budget for peak memory")
     add("--max-ms", type=amount, metavar="MS", help="a budget for p95 latency")
     add("--bundle", default="photo-search", help="default: %(default)s")
-    photos = "index these photos (default: 12-megapixel JPEGs made from the demo photos)"
+    photos = "for index, or with a labels.csv for quantizers (default: from the demo photos)"
     add("--photos", type=user_path, metavar="DIR", help=photos)
     captions = "for recall and gallery: the photos and the queries (default: the demo's)"
     add("--captions", type=user_path, metavar="CSV", help=captions)

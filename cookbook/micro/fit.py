@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from cookbook.core.errors import InputError, first_line, not_found, too_large
 from cookbook.core.processes import CrashError, isolated
 from cookbook.micro.interpreter import Micro
-from cookbook.micro.model_file import count_operators, swap_hard_swish, unpack
+from cookbook.micro.model_file import (
+    channels_last,
+    count_operators,
+    swap_hard_swish,
+    unpack,
+    with_builtin,
+)
 from cookbook.micro.single_op import check_layout
 
 LARGEST_ARENA = 2**28
@@ -35,22 +41,28 @@ class Fit:
         ]
 
 
-def read_model(file: Path) -> bytes:
-    """Read and check a .tflite file, and put its weights inside and our operator in place."""
+def read_model(file: Path, *, builtin: bool = False, nhwc: bool = False) -> bytes:
+    """Read and check a .tflite file, and make it ready with `for_firmware`."""
     if not file.is_file():
         raise not_found("file", file)
     if file.stat().st_size > MOST_MODEL_MB * 2**20:
         raise too_large(file, MOST_MODEL_MB)
     try:
-        return isolated(_checked_and_swapped, file.read_bytes())
+        return isolated(_checked_for_firmware, file.read_bytes(), builtin, nhwc)
     except CrashError as crash:
         raise InputError(f"{file} is damaged: reading it, {crash}.", "Copy it again.") from crash
 
 
-def _checked_and_swapped(data: bytes) -> bytes:
+def for_firmware(data: bytes, *, builtin: bool, nhwc: bool) -> bytes:
+    """Put the weights inside the flatbuffer, and our HardSwish or the builtin in place."""
+    data = channels_last(data) if nhwc else data
+    return with_builtin(data) if builtin else swap_hard_swish(data)
+
+
+def _checked_for_firmware(data: bytes, builtin: bool, nhwc: bool) -> bytes:
     _verify(data)
     try:
-        return swap_hard_swish(data)
+        return for_firmware(data, builtin=builtin, nhwc=nhwc)
     except (IndexError, TypeError) as error:
         raise InputError("The model is damaged: parts are missing.", "Copy it again.") from error
 

@@ -3,12 +3,16 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from cookbook.core.errors import InputError
 from cookbook.micro.wheel import OPERATOR, schema
 
 IDENTIFIER = b"TFL3"
 BUILTIN = "HARD_SWISH"
 _ALIGNMENT = 16
+_TENSOR_LISTS = ("inputs", "outputs", "intermediates")
+_TO_NHWC = [0, 2, 3, 1]
 
 
 def unpack(data: bytes) -> Any:
@@ -86,6 +90,57 @@ def in_signature_order(data: bytes) -> bytes:
         for ends in (signature.inputs, signature.outputs)
     )
     return pack(model)
+
+
+def drop_unused(model: Any) -> None:
+    """Drop what the first graph no longer touches. TFLite Micro gives even such a tensor memory."""
+    graph = model.subgraphs[0]
+    holders = [(each, field) for each in (graph, *graph.operators) for field in _TENSOR_LISTS]
+    lists = [(each, field) for each, field in holders if getattr(each, field, None) is not None]
+    used = sorted({int(at) for each, field in lists for at in getattr(each, field)} - {-1})
+    moved = {old: new for new, old in enumerate(used)} | {-1: -1}  # -1 is an absent input
+    graph.tensors = [graph.tensors[at] for at in used]
+    for each, field in lists:
+        setattr(each, field, [moved[at] for at in getattr(each, field)])
+    for signature in (each for each in model.signatureDefs or () if not each.subgraphIndex):
+        for end in (*signature.inputs, *signature.outputs):
+            end.tensorIndex = moved[end.tensorIndex]
+    kept = {tensor.buffer for each in model.subgraphs for tensor in each.tensors}
+    kept |= {entry.buffer for entry in model.metadata or ()}
+    for at, buffer in enumerate(model.buffers):
+        buffer.data = buffer.data if at in kept else None
+
+
+def channels_last(data: bytes) -> bytes:
+    """Make each input of four dimensions NHWC, by dropping the transpose that it starts with."""
+    model = unpack(data)
+    graph, found = model.subgraphs[0], False
+    for source in (at for at in graph.inputs if np.size(graph.tensors[at].shape) == 4):
+        readers = [node for node in graph.operators if source in node.inputs]
+        if not all(_is_to_nhwc(model, node) for node in readers):
+            raise InputError(
+                "An input is used as NCHW before its first convolution, so it cannot be NHWC.",
+                "Move that step, such as normalising, out of the model, or drop --channels-last.",
+            )
+        turned, found = {int(node.outputs[0]) for node in readers}, True
+        graph.operators = [node for node in graph.operators if node not in readers]
+        for node in graph.operators:
+            node.inputs = [source if at in turned else at for at in node.inputs]
+        tensor = graph.tensors[source]
+        tensor.shape, tensor.shapeSignature = np.asarray(tensor.shape)[_TO_NHWC], None
+    if not found:
+        raise InputError("No input has four dimensions.", "Leave --channels-last out.")
+    drop_unused(model)
+    return pack(model)
+
+
+def _is_to_nhwc(model: Any, node: Any) -> bool:
+    if operator_name(model.operatorCodes[node.opcodeIndex]) != "TRANSPOSE":
+        return False
+    graph = model.subgraphs[0]
+    order = model.buffers[graph.tensors[node.inputs[1]].buffer].data
+    is_inner = node.outputs[0] not in graph.outputs
+    return is_inner and order is not None and bytes(order) == np.int32(_TO_NHWC).tobytes()  # type: ignore[arg-type]
 
 
 def swap_hard_swish(data: bytes) -> bytes:

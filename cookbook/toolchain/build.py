@@ -22,7 +22,7 @@ from cookbook.core.progress import announce
 from cookbook.photos.places.compile import compile_gazetteer
 from cookbook.resolve import BundleRef, find_snapshot
 from cookbook.toolchain.file_export import export_file
-from cookbook.toolchain.micro import export_micro
+from cookbook.toolchain.micro import rebuild_micro
 from cookbook.toolchain.models.resolve import ModelRef, resolve_model
 from cookbook.toolchain.quantization.quantize import float_graphs, write_quantized
 
@@ -120,7 +120,7 @@ def _rebuild_network(snapshot: NetworkSnapshot, model: ModelRef, out: Path) -> B
                 f"If the change is meant, set model.{key} to {found}, or export it again.",
             )
     if RUNTIMES[snapshot.graph.runtime].microcontroller:
-        return export_micro(network, out, log, None, plan).bundle
+        return rebuild_micro(network, snapshot.graph, out, log)
     if not plan:
         return export_network(network, [snapshot.graph], out, log, threads=snapshot.threads)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,8 @@
 """From a torch model to a full int8 bundle for TFLite Micro, with the files for firmware."""
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from cookbook.backends.config import Quantization, RuntimeConfig
 from cookbook.backends.graph import Arrays, samples_digest
 from cookbook.backends.tflite_micro.runner import MicroRunner
 from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot import Tensor
 from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.cache import fresh_log
 from cookbook.core.display import PlainReport, Report, Table
@@ -27,12 +29,15 @@ from cookbook.core.progress import announce, warn
 from cookbook.inputs.arrays import read_npz
 from cookbook.inputs.folders import decodable_photos
 from cookbook.micro import wheel
-from cookbook.micro.firmware_files import write_firmware
-from cookbook.micro.fit import Fit, Values, measure_fit, read_model, run_safely
+from cookbook.micro.firmware_files import End, ends_of, write_firmware
+from cookbook.micro.fit import Fit, Values, for_firmware, measure_fit, read_model, run_safely
 from cookbook.micro.interpreter import open_in_litert
-from cookbook.micro.model_file import in_signature_order, swap_hard_swish
+from cookbook.micro.model_file import in_signature_order, with_builtin
 from cookbook.toolchain.demo import CALIBRATION_ROWS, calibration_sample
 from cookbook.toolchain.models.resolve import picture_options, resolve_model
+from cookbook.toolchain.quantization.data import CNN_CALIBRATION_ROWS
+from cookbook.toolchain.quantization.schemes import QuantOptions
+from cookbook.toolchain.quantization.search import QuantizationSession, calibrated_scheme
 from cookbook.toolchain.targets import Target
 
 if TYPE_CHECKING:
@@ -41,6 +46,13 @@ if TYPE_CHECKING:
 _CHECK_PHOTOS, _MOST_CHECKED = 4, 32
 # Exact rounding differs from the builtin's by a step here and there, which later layers grow.
 _LEAST_COSINE_TO_LITERT = 0.9
+
+
+@dataclass(frozen=True)
+class MicroOptions:
+    channels_last: bool = False
+    builtin_hardswish: bool = False
+    repair: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,19 +72,25 @@ def fit_micro(
     flash: float | None,
     calibration: Path | None,
     random_weights: bool,
+    channels_last: bool,
+    builtin_hardswish: bool,
+    repair: bool,
     **picture: Any,
 ) -> Report:
     """Convert a model, or take a .tflite file, and say whether it fits the budgets."""
-    picture = picture_options(**picture)
+    picture, options = (
+        picture_options(**picture),
+        MicroOptions(channels_last, builtin_hardswish, repair),
+    )
     report: dict[str, Any] = {}
     with needs_extra("micro", "TFLite Micro"):
         wheel.runtime()
         if not model.lower().endswith(".tflite"):
-            fit, report = _fit_torch(model, out, calibration, random_weights, picture)
-        elif calibration or random_weights or picture:
+            fit, report = _fit_torch(model, out, calibration, random_weights, picture, options)
+        elif calibration or random_weights or picture or not repair:
             raise InputError("A .tflite file is not converted.", "Leave the converter's flags out.")
         else:
-            fit = _fit_file(to_path(model), out)
+            fit = _fit_file(to_path(model), out, options)
     shortfalls = fit.shortfalls(ram, flash)
     operators = ", ".join(f"{name} ({count})" for name, count in fit.operators.items())
     sizes = [("flash", f"{fit.flash_bytes:,} bytes"), ("arena", f"{fit.arena_bytes:,} bytes")]
@@ -82,14 +100,16 @@ def fit_micro(
     return PlainReport(fields, [table, *verdict], bool(shortfalls))
 
 
-def _fit_file(file: Path, out: Path | None) -> Fit:
+def _fit_file(file: Path, out: Path | None, options: MicroOptions) -> Fit:
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is in use.", "Choose a new or empty folder for --out.")
-    fit = measure_fit(data := read_model(file))
+    data = read_model(file, builtin=options.builtin_hardswish, nhwc=options.channels_last)
+    fit = measure_fit(data)
     if out:
         with atomic_folder(out) as draft:
             (draft / "model.tflite").write_bytes(data)
-            write_firmware(data, fit, draft)
+            inputs, outputs = ends_of(data)
+            write_firmware(data, fit, draft, (inputs, outputs), [[end.noise() for end in inputs]])
     return fit
 
 
@@ -99,13 +119,14 @@ def _fit_torch(
     calibration: Path | None,
     random_weights: bool,
     picture: dict[str, Any],
+    options: MicroOptions,
 ) -> tuple[Fit, dict[str, Any]]:
     if not out:
         raise InputError("The converted model needs a folder.", "Name one with --out.")
     log = fresh_log(str(out := out.resolve()))
     with needs_extra("convert", "Converting for TFLite Micro"):
         network = resolve_model(model, random_weights=random_weights).network(log, **picture)
-        done = export_micro(network, out, log, calibration)
+        done = export_micro(network, out, calibration, options)
     if done.to_torch.cosine_min < LIMITS["int8"].outputs.cosine:
         warn(f"int8 has moved the outputs from torch's ({done.to_torch}). Measure its accuracy.")
     return done.fit, {
@@ -118,64 +139,117 @@ def _fit_torch(
 
 
 def export_micro(
-    network: "ExportableModel",
-    out: Path,
-    log: Path,
-    calibration: Path | None,
-    recorded: Quantization | None = None,
+    network: "ExportableModel", out: Path, calibration: Path | None, options: MicroOptions
 ) -> MicroExport:
-    """Write a full int8 bundle. A `recorded` plan needs the calibration that it was made with."""
-    from cookbook.backends.tflite.quantizer import quantize_tflite
-    from cookbook.toolchain.networks import cached_export, network_snapshot, write_extras
-
+    """Repair and calibrate a network, and write it as a full int8 bundle."""
     check_replaceable(out)
-    tuning = _calibration_inputs(network, calibration)
+    tuning, samples = _calibration_inputs(network, calibration), network.sample(_CHECK_PHOTOS)
     if calibration and calibration.suffix == ".npz":  # a fifth is kept apart, to report on
         kept = max(len(tuning) // 5, 1)
         tuning, samples = tuning[:-kept], tuning[-kept:][:_MOST_CHECKED]
-    else:
-        samples = network.sample(_CHECK_PHOTOS)
-    plan = Quantization(
-        weight_bits=8,
-        activations="static",
-        target_cosine=None,
-        calibration_size=len(tuning),
-        calibration_digest=samples_digest(tuning),
-        float_layers=(),
+    session = _session(network)
+    plan = calibrated_scheme(session, QuantOptions("static", repair=options.repair), tuning)
+    settings = RuntimeConfig(
+        runtime="tflite-micro",
+        backend="cpu",
+        opset=None,
+        precision="int8",
+        quantization=plan,
+        channels_last=options.channels_last or None,
+        builtin_hardswish=options.builtin_hardswish or None,
     )
-    if recorded and recorded != plan:
+    return _write_bundle(network, _replayed(session, plan), settings, samples, out)
+
+
+def rebuild_micro(
+    network: "ExportableModel", settings: RuntimeConfig, out: Path, log: Path
+) -> Bundle:
+    """Replay a plan. One without ranges is from format 2, and must be calibrated again."""
+    from cookbook.backends.tflite.quantizer import quantize_tflite
+
+    plan, session = settings.quantization, _session(network)
+    assert plan
+    if plan.ranges:
+        return _write_bundle(network, _replayed(session, plan), settings, None, out).bundle
+    tuning = _calibration_inputs(network, None) if network.preprocessing else []
+    if plan.calibration_digest != samples_digest(tuning):
         raise InputError(
             "This snapshot was calibrated on inputs of your own, which it does not hold.",
             "Run 'cookbook micro' with the same --calibration.",
         )
-    as_float = cached_export(network, Target("tflite"))
-    announce(f"Quantizing on {len(tuning)} inputs")
-    file = as_float.part().graph.path
-    builtin = in_signature_order(quantize_tflite(file, tuning, log))
-    data = swap_hard_swish(builtin)
-    announce("Searching for the smallest arena")
-    fit = measure_fit(data)
+    return _write_bundle(
+        network, quantize_tflite(session.graph.path, tuning, log), settings, None, out
+    ).bundle
 
-    settings = RuntimeConfig(
-        runtime="tflite-micro", backend="cpu", opset=None, precision="int8", quantization=plan
-    )
-    snapshot = network_snapshot(network, settings)
+
+def _session(network: "ExportableModel") -> QuantizationSession:
+    from cookbook.backends.tflite.quantizer import WholeQuantizer
+    from cookbook.toolchain.networks import cached_export
+
+    graph = cached_export(network, Target("tflite")).part().graph
+    return QuantizationSession(graph, WholeQuantizer)
+
+
+def _replayed(session: QuantizationSession, plan: Quantization) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        return session.write(plan, Path(folder)).path.read_bytes()
+
+
+def _write_bundle(
+    network: "ExportableModel",
+    quantized: bytes,
+    settings: RuntimeConfig,
+    samples: list[Arrays] | None,
+    out: Path,
+) -> MicroExport:
+    """Check the model in the interpreter. Without real `samples`, what int8 costs is not judged."""
+    from cookbook.toolchain.networks import network_snapshot, write_extras
+
+    nhwc, builtin = bool(settings.channels_last), bool(settings.builtin_hardswish)
+    data = for_firmware(in_signature_order(quantized), builtin=builtin, nhwc=nhwc)
+    announce("Searching for the smallest arena")
+    fit, (inputs, outputs) = measure_fit(data), ends_of(data)
+    snapshot, layout = network_snapshot(network, settings), "NHWC" if nhwc else "NCHW"
+    if settings.quantization and settings.quantization.ranges:  # older ones keep their identities
+        described = map(_as_stored, (network.inputs, network.outputs), (inputs, outputs))
+        snapshot = snapshot.changed(**dict(zip(("inputs", "outputs"), described, strict=True)))
+    checked = samples or network.probes
     with writing_bundle(out, snapshot) as draft:
         graph = snapshot.graph_in(draft)
         graph.path.write_bytes(data)
         runner = MicroRunner(graph)
-        quantized = [runner.quantized(sample) for sample in samples]
-        in_micro = run_safely(data, quantized, fit.arena_bytes)
-        to_litert = agreement_of_int8(run_in_litert(builtin, quantized), in_micro)
-        if to_litert.cosine_min < _LEAST_COSINE_TO_LITERT:
+        values = [runner.quantized(sample) for sample in checked]
+        in_micro = run_safely(data, values, fit.arena_bytes)
+        to_litert = agreement_of_int8(run_in_litert(with_builtin(data), values), in_micro)
+        if samples and to_litert.cosine_min < _LEAST_COSINE_TO_LITERT:
             raise CheckError(f"TFLite Micro disagrees with LiteRT on the int8 model ({to_litert}).")
-        expected, found = network.run(samples), [runner.run(sample) for sample in samples]
-        if lost := dead_channels(expected, found):
+        expected, found = network.run(checked), [runner.run(sample) for sample in checked]
+        if samples and (lost := dead_channels(expected, found)):
             raise CheckError(f"In int8, the output {lost}.", SPLIT_THE_OUTPUT)
-        to_torch = measure_agreement(expected, found)
         write_extras(network, draft)
-        write_firmware(data, fit, draft)
-    return MicroExport(Bundle.open(out), fit, len(samples), to_litert, to_torch)
+        ends = _named(inputs, network.inputs, layout), _named(outputs, network.outputs, "NCHW")
+        golden = [runner.quantized(probe) for probe in network.probes]
+        write_firmware(data, fit, draft, ends, golden, network.preprocessing)
+    to_torch = measure_agreement(expected, found)
+    return MicroExport(Bundle.open(out), fit, len(checked), to_litert, to_torch)
+
+
+def _as_stored(tensors: Sequence[Tensor], ends: Sequence[End]) -> list[Tensor]:
+    """Return the tensors with the layouts that they have in the file, and floats as their int8."""
+    stored = []
+    for tensor, end in zip(tensors, ends, strict=True):
+        fields: dict[str, Any] = {"shape": end.shape} if len(tensor.shape) == 4 else {}
+        if tensor.dtype == "float32" and end.scale:
+            fields |= {"dtype": end.dtype, "scale": end.scale, "zero_point": end.zero_point}
+        stored.append(tensor.changed(**fields))
+    return stored
+
+
+def _named(ends: Sequence[End], tensors: Sequence[Tensor], layout: str) -> list[End]:
+    return [
+        replace(end, name=tensor.name, layout=layout if len(end.shape) == 4 else end.layout)
+        for end, tensor in zip(ends, tensors, strict=True)
+    ]
 
 
 def run_in_litert(data: bytes, samples: Sequence[Values]) -> list[list[NDArray[Any]]]:
@@ -214,7 +288,7 @@ def _calibration_inputs(network: "ExportableModel", given: Path | None) -> list[
             "input along a first axis.",
         )
     if given:
-        photos = decodable_photos(given, CALIBRATION_ROWS, preprocessing)
+        photos = decodable_photos(given, CNN_CALIBRATION_ROWS, preprocessing)
     else:
         photos = calibration_sample(CALIBRATION_ROWS).photos
     return network.photo_inputs(photos)

@@ -25,6 +25,7 @@ MOBILENET = "torchvision:mobilenet_v3_small"
 def mobilenet(micro_wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("micro") / "out"
     flags = ["--random-weights", "--out", folder, "--ram", 1024, "--flash", 4096, "--json"]
+    flags += ["--no-repair"]  # so that every HardSwish stays one node
     return folder, json.loads(run([*COOKBOOK, "micro", MOBILENET, *flags]).stdout)
 
 
@@ -124,7 +125,8 @@ def test_a_users_own_model_with_two_inputs(cli, own, exported, tmp_path):
     folder, report = own
     assert report["operators"]["TableHardSwish"] == 1 and report["cosine_to_torch"] > 0.99
     cli("compare", exported("two_sensors", "onnx").folder, folder / "out")
-    assert "--calibration" in cli.refuses("build", folder / "out", "--out", tmp_path / "again")
+    cli("build", folder / "out", "--out", tmp_path / "again")
+    assert Bundle.open(tmp_path / "again").digests == Bundle.open(folder / "out").digests
     command = ["micro", f"{NETWORKS}:two_sensors", "--out", tmp_path / "b"]
     assert "real inputs" in cli.refuses(*command)
     np.savez(tmp_path / "wrong.npz", left=np.zeros((4, 5)), right=np.zeros((4, 4)))

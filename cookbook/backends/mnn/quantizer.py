@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flatbuffers.number_types import Int32Flags
-from flatbuffers.table import Table
 from numpy.typing import NDArray
 
 from cookbook.backends.config import Quantization
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.mnn.converter import run_converter
+from cookbook.backends.mnn.model_file import BIAS, CONVOLUTION, DEPTHWISE, WEIGHTS, ModelFile
 from cookbook.backends.mnn.runner import MnnRunner, read_tensor
 from cookbook.backends.quantizer import (
     Quantizer,
@@ -29,11 +28,6 @@ from cookbook.backends.quantizer import (
     round_channels,
 )
 
-# Fields of the schema's Net, Op and Convolution2D, by their place.
-_OPERATORS, _TENSOR_NAMES = 3, 7
-_READS, _MAIN, _NAME, _WRITES, _TYPE = 0, 2, 3, 4, 5
-_WEIGHTS, _BIAS = 1, 2
-_CONVOLUTION_TYPES = (12, 13)  # plain and depthwise
 _WAS_LINEAR = "__matmul_converted"
 _INT8 = {"bits": 8, "clampMin": -127, "clampMax": 127}
 
@@ -46,57 +40,30 @@ class Convolution:
     weights: NDArray[np.float32]  # a row for each output channel
     bias: NDArray[np.float32]
 
+    @property
+    def is_spatial(self) -> bool:
+        return not self.name.endswith(_WAS_LINEAR)
 
-def read_convolutions(file: Path) -> list[Convolution]:
-    data = file.read_bytes()
-    net = Table(data, int.from_bytes(data[:4], "little"))
-    tensors = [net.String(at).decode() for at in _items(net, _TENSOR_NAMES)]
+
+def read_convolutions(file: ModelFile) -> dict[str, Convolution]:
+    """Return them by their names as layers."""
     found = []
-    for operator in (Table(data, net.Indirect(at)) for at in _items(net, _OPERATORS)):
-        if operator.GetSlot(_slot(_TYPE), 0, Int32Flags) not in _CONVOLUTION_TYPES:
-            continue
-        main = Table(data, operator.Indirect(_field(operator, _MAIN)))
-        reads, writes = _array(operator, _READS, "<i4"), _array(operator, _WRITES, "<i4")
-        weights, bias = _array(main, _WEIGHTS, "<f4"), _array(main, _BIAS, "<f4")
-        if len(reads) == 1 and weights.size and bias.size:
-            name = operator.String(_field(operator, _NAME)).decode()
+    for operator in (each for each in file.operators if each.kind in (CONVOLUTION, DEPTHWISE)):
+        weights, bias = (operator.main.array(field, "<f4") for field in (WEIGHTS, BIAS))
+        if len(operator.reads) == 1 and weights.size and bias.size:
+            reads, writes = file.tensors[operator.reads[0]], file.tensors[operator.writes[0]]
             rows = weights.reshape(len(bias), -1)
-            found.append(Convolution(name, tensors[reads[0]], tensors[writes[0]], rows, bias))
-    return found
-
-
-def _slot(field: int) -> int:
-    return 4 + 2 * field
-
-
-def _field(table: Table, field: int) -> int:
-    return int(table.Pos + table.Offset(_slot(field)))
-
-
-def _items(table: Table, field: int) -> range:
-    """Return the offset of each four-byte item of a vector."""
-    offset = table.Offset(_slot(field))
-    if not offset:
-        return range(0)
-    return range(table.Vector(offset), table.Vector(offset) + 4 * table.VectorLen(offset), 4)
-
-
-def _array(table: Table, field: int, dtype: str) -> NDArray[Any]:
-    items = _items(table, field)
-    return np.frombuffer(table.Bytes, dtype, len(items), items.start)
+            found.append(Convolution(operator.name, reads, writes, rows, bias))
+    names = (each.name.removesuffix(_WAS_LINEAR).rsplit(":", 1)[0] for each in found)
+    return dict(zip(numbered(names), found, strict=True))
 
 
 class MnnQuantizer(Quantizer):
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        found = read_convolutions(graph.path)
-        names = numbered(c.name.removesuffix(_WAS_LINEAR).rsplit(":", 1)[0] for c in found)
-        self._convolutions = dict(zip(names, found, strict=True))
-        self._tensors = tuple(dict.fromkeys(t for c in found for t in (c.reads, c.writes)))
-        self.layers = {
-            name: QuantLayer(c.weights.size, not c.name.endswith(_WAS_LINEAR))
-            for name, c in self._convolutions.items()
-        }
+        self._convolutions = found = read_convolutions(ModelFile(graph.path))
+        self._tensors = tuple(dict.fromkeys(t for c in found.values() for t in (c.reads, c.writes)))
+        self.layers = {name: QuantLayer(c.weights.size, c.is_spatial) for name, c in found.items()}
 
     def observe(self, sample: Arrays) -> Iterator[tuple[str, NDArray[Any]]]:
         runner = self._runner

@@ -31,7 +31,7 @@ from cookbook.core.errors import CheckError
 from cookbook.core.processes import quietly
 
 _INT8_TAG = struct.pack("<I", 0x000D4B38)
-_FLOAT_TAG = bytes(4)
+FLOAT_TAG = bytes(4)
 # Winograd's 3x3 kernel holds each sum times 576, in 32 bits, and wraps round without a word.
 _LARGEST_WINOGRAD_SUM = 2**31 // 576
 _NO_WINOGRAD = "31=64"
@@ -44,29 +44,33 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 class NcnnQuantizer(Quantizer):
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._lines = read_param(graph.path)
-        self._blocks = _weights_by_line(self._lines, graph.path.with_suffix(".bin"))
-        places = [at for at, line in enumerate(self._lines) if _can_be_int8(line, self._blocks[at])]
-        names = numbered(self._lines[at].name.rsplit(":", 1)[0] for at in places)
-        self._places = dict(zip(names, places, strict=True))
+        self.lines = read_param(graph.path)
+        self.blocks = _weights_by_line(self.lines, graph.path.with_suffix(".bin"))
+        places = [at for at, line in enumerate(self.lines) if _can_be_int8(line, self.blocks[at])]
+        names = numbered(self.lines[at].name.rsplit(":", 1)[0] for at in places)
+        self.places = dict(zip(names, places, strict=True))
         self.layers = {
-            name: QuantLayer(_weight_count(self._lines[at]), "Conv" in self._lines[at].operator)
-            for name, at in self._places.items()
+            name: QuantLayer(_weight_count(self.lines[at]), "Conv" in self.lines[at].operator)
+            for name, at in self.places.items()
         }
 
     def observe(self, sample: Arrays) -> Iterator[tuple[str, NDArray[Any]]]:
         """Return each layer's input, under the layer's name."""
-        with self._runner.extractor(sample) as extractor:
+        with self.runner.extractor(sample) as extractor:
             extractor.set_light_mode(False)
-            for name, at in self._places.items():
-                if self._lines[at].operator != "Gemm":
-                    yield name, self._runner.extract(extractor, self._lines[at].reads[0])
+            for name, at in self.places.items():
+                if self.lines[at].operator != "Gemm":
+                    yield name, self.runner.extract(extractor, self.lines[at].reads[0])
 
     def write(self, plan: Quantization, path: Path) -> None:
-        lines, blocks = list(self._lines), list(self._blocks)
-        for name in int8_layers(self.layers, plan):
-            at = self._places[name]
-            settings, blocks[at] = _in_int8(name, lines[at], blocks[at], plan)
+        lines, blocks = list(self.lines), list(self.blocks)
+        chosen = {name: self.places[name] for name in int8_layers(self.layers, plan)}
+        # A blob has one reader. If both ends are convolutions, it need not be float in between.
+        convolutions = {n: lines[at] for n, at in chosen.items() if self.layers[n].is_convolution}
+        readers = {line.reads[0]: name for name, line in convolutions.items() if plan.repair}
+        for name, at in chosen.items():
+            reader = readers.get(lines[at].writes[0]) if name in convolutions else None
+            settings, blocks[at] = _in_int8(name, lines[at], blocks[at], plan, reader)
             lines[at] = replace(lines[at], settings=[*lines[at].settings, *settings])
         write_param(path, lines)
         with path.with_suffix(".bin").open("wb") as stream:
@@ -74,12 +78,17 @@ class NcnnQuantizer(Quantizer):
         shutil.copyfile(self._graph.path.with_suffix(".json"), path.with_suffix(".json"))
 
     @cached_property
-    def _runner(self) -> NcnnRunner:
+    def runner(self) -> NcnnRunner:
         return NcnnRunner(self._graph, 1)
 
 
-def _in_int8(name: str, line: Line, block: bytes, plan: Quantization) -> tuple[list[str], bytes]:
-    """Serialize a layer: weights, float bias, then scales, which in ncnn are 1 / step."""
+def _in_int8(
+    name: str, line: Line, block: bytes, plan: Quantization, reader: str | None
+) -> tuple[list[str], bytes]:
+    """Serialize a layer: weights, float bias, then scales, which in ncnn are 1 / step.
+
+    With a `reader`, it writes int8 by that layer's step.
+    """
     count = _weight_count(line)
     weights, bias = np.frombuffer(block, "<f4", count, 4), block[4 + 4 * count :]
     if line.operator == "Gemm":  # it has one scale for its weights, and scales its rows as it runs
@@ -89,8 +98,8 @@ def _in_int8(name: str, line: Line, block: bytes, plan: Quantization) -> tuple[l
         depthwise = line.operator == "ConvolutionDepthWise"
         channels = line.number(7, 1) if depthwise else line.number(0)
         quantized, steps = round_channels(weights.reshape(channels, -1), plan)
-        steps = np.append(steps, qparams_of(plan, name).scale)
-        settings = ["8=1" if depthwise else "8=2"]
+        steps = np.append(steps, [qparams_of(plan, each).scale for each in (name, reader) if each])
+        settings = [f"8={(1 if depthwise else 2) + (100 if reader else 0)}"]
         if _largest_sum(quantized, signed=range_of(plan, name)[0] < 0) > _LARGEST_WINOGRAD_SUM:
             settings.append(_NO_WINOGRAD)
     scales = (1 / steps).astype("<f4").tobytes()
@@ -111,7 +120,7 @@ def _weight_count(line: Line) -> int:
 
 
 def _can_be_int8(line: Line, block: bytes) -> bool:
-    return _weight_count(line) > 0 and block.startswith(_FLOAT_TAG)
+    return _weight_count(line) > 0 and block.startswith(FLOAT_TAG)
 
 
 class _Recorder(ncnn.DataReader):  # type: ignore[misc]

@@ -1,6 +1,6 @@
 """Reading, cutting, assembling and saving ONNX graphs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,15 @@ def with_nodes(
         value_info=[value for value in source.value_info if value.name in inner],
     )
     return helper.make_model(body, opset_imports=graph.opset_import, ir_version=graph.ir_version)
+
+
+def with_outputs(graph: onnx.ModelProto, tensors: Iterable[str]) -> onnx.ModelProto:
+    """Copy a graph, with these inner tensors as further outputs."""
+    opened = onnx.ModelProto()
+    opened.CopyFrom(graph)
+    ends = {end.name for end in (*opened.graph.input, *opened.graph.output)}
+    opened.graph.output.extend(onnx.ValueInfoProto(name=n) for n in tensors if n not in ends)
+    return opened
 
 
 def subgraph(graph: onnx.ModelProto, start: str, end: str) -> onnx.ModelProto:
@@ -85,6 +94,10 @@ class GraphWriter:
 
     def values(self, name: str) -> NDArray[Any]:
         return numpy_helper.to_array(self._constants[name])
+
+    def holds(self, name: str, choices: Collection[list[int]]) -> bool:
+        """Return whether a tensor is a constant with one of these lists of values, in any order."""
+        return name in self._constants and sorted(self.values(name).ravel().tolist()) in choices
 
     def op(self, kind: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
         self.nodes.append(helper.make_node(kind, inputs, [output], output, **attributes))

@@ -21,11 +21,12 @@ from cookbook.backends.onnxruntime.graphs import (
     save_graph,
     subgraph,
     with_nodes,
+    with_outputs,
 )
 from cookbook.backends.onnxruntime.int4 import int4_weights
 from cookbook.backends.onnxruntime.runner import OnnxRunner
 from cookbook.backends.onnxruntime.static_int8 import static_int8, static_tensors
-from cookbook.backends.quantizer import Quantizer, QuantLayer, int8_layers
+from cookbook.backends.quantizer import Quantizer, QuantLayer, int8_layers, is_scale
 from cookbook.core.processes import parallel_map
 
 
@@ -66,11 +67,7 @@ class OnnxQuantizer(Quantizer):
     def _observer(self) -> tuple[OnnxRunner, dict[str, str]]:
         nodes = find_layers(self.model, convolutions=True).values()
         names = static_tensors(self.model, {n.name for n in nodes if n.op_type != "Gather"})
-        opened = onnx.ModelProto()
-        opened.CopyFrom(self.model)
-        ends = {end.name for end in (*opened.graph.input, *opened.graph.output)}
-        opened.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in ends)
-        return OnnxRunner(opened.SerializeToString(), threads=1), names
+        return _runner(with_outputs(self.model, names)), names
 
 
 def apply_plan(graph: onnx.ModelProto, plan: Quantization) -> onnx.ModelProto:
@@ -111,7 +108,7 @@ def find_layers(
             return rank(node.input[1]) == 2 and node.input[0] not in constants
         if node.op_type == "Gather" and not any(attribute.i for attribute in node.attribute):
             return rank(node.input[0]) == 2 and node.input[1] not in constants
-        if node.op_type == "Conv" and convolutions:
+        if node.op_type == "Conv" and convolutions and not is_scale(node.name):
             return node.input[0] not in constants and all(map(rank, node.input[1:]))
         return False
 

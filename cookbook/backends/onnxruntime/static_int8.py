@@ -5,21 +5,30 @@ from collections.abc import Collection
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from cookbook.backends.config import Quantization
 from cookbook.backends.onnxruntime.dynamic_int8 import as_stored
-from cookbook.backends.onnxruntime.graphs import GraphWriter
-from cookbook.backends.quantizer import Operator, int8_regions, qparams_of, round_channels
+from cookbook.backends.onnxruntime.graphs import GraphWriter, attributes_of
+from cookbook.backends.quantizer import (
+    Operator,
+    bounded,
+    int8_regions,
+    is_scale,
+    qparams_of,
+    round_channels,
+)
 
 _PASSTHROUGH = ("Add", "Mul", "Concat", "MaxPool", "AveragePool", "Relu", "Clip")
+_AFTER_REPAIR = (*_PASSTHROUGH, "GlobalAveragePool", "Sigmoid")
 _CLAMPS = ("Relu", "Clip")
 _DEQUANTIZE = "DequantizeLinear"
 
 
 def static_tensors(graph: onnx.ModelProto, layers: Collection[str]) -> dict[str, str]:
     """Return the tensors that may need a range, each with its stable name."""
-    names = _stable_names(graph)
-    inside = _inside(graph, layers)
+    names = stable_names(graph)
+    inside = _inside(graph, layers, _AFTER_REPAIR)
     ends = (
         tensor
         for node in graph.graph.node
@@ -33,7 +42,8 @@ def static_int8(
     graph: onnx.ModelProto, chosen: Collection[str], plan: Quantization
 ) -> onnx.ModelProto:
     """Return the graph in QDQ form. Linear layers write float, and convolutions write int8."""
-    writer, inside = _StaticWriter(graph, plan), _inside(graph, chosen)
+    writer = _StaticWriter(graph, plan)
+    inside = _inside(graph, chosen, _AFTER_REPAIR if plan.repair else _PASSTHROUGH)
     readers = defaultdict(list)
     for node in graph.graph.node:
         for tensor in node.input:
@@ -48,7 +58,7 @@ def static_int8(
             continue
         node = onnx.NodeProto()
         node.CopyFrom(original)
-        if node.name in chosen:
+        if node.name in chosen or (node.name in inside and is_scale(node.name)):
             writer.round_weights_of(node)
         if node.name in inside and node.name not in fused:
             node.input[:] = map(writer.rounded, node.input)
@@ -66,17 +76,39 @@ def static_int8(
     return writer.finished()
 
 
-def _inside(graph: onnx.ModelProto, layers: Collection[str]) -> set[str]:
+def round_kernel(
+    kernel: NDArray[np.float32],
+    groups: int,
+    plan: Quantization,
+    bias_in_input_steps: NDArray[np.float32] | None = None,
+) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """Round a convolution's weights. After a repair, they keep 8 bits where that is safe."""
+    rows = kernel
+    if plan.repair and plan.weight_scales == "paired":
+        if groups == len(kernel) > 1 and kernel.shape[1] == 1:  # a depthwise kernel widens first
+            plan = plan.model_copy(update={"weight_bits": 8})
+        elif groups == 1 and kernel[0, 0].size == 1:  # it is a linear layer on each pixel
+            rows = kernel.reshape(len(kernel), -1)
+    quantized, scales = round_channels(rows, plan, bias_in_input_steps)
+    return quantized.reshape(kernel.shape), scales
+
+
+def _inside(graph: onnx.ModelProto, layers: Collection[str], kinds: Collection[str]) -> set[str]:
     """Return the names of the nodes that write int8."""
-    computed, nodes = _stable_names(graph), graph.graph.node
+    computed, nodes = stable_names(graph), graph.graph.node
     operators = [
-        Operator(n.name, [t for t in n.input if t in computed], n.output, n.op_type in _PASSTHROUGH)
+        Operator(
+            n.name,
+            [tensor for tensor in n.input if tensor in computed],
+            n.output,
+            n.op_type in kinds or is_scale(n.name),
+        )
         for n in nodes
     ]
     return int8_regions(operators, {n.name for n in nodes if n.op_type == "Conv"} & set(layers))
 
 
-def _stable_names(graph: onnx.ModelProto) -> dict[str, str]:
+def stable_names(graph: onnx.ModelProto) -> dict[str, str]:
     """Name each computed tensor after its node, which outlives the exporter's numbering."""
     names = {end.name: end.name for end in graph.graph.input}
     for node in graph.graph.node:
@@ -89,8 +121,13 @@ def _stable_names(graph: onnx.ModelProto) -> dict[str, str]:
 class _StaticWriter(GraphWriter):
     def __init__(self, graph: onnx.ModelProto, plan: Quantization) -> None:
         super().__init__(graph)
-        self._plan, self._names = plan, _stable_names(graph)
+        self._plan, self._names = plan, stable_names(graph)
         self._rounded: dict[str, str] = {}
+        if plan.repair:  # the runtime drops a Clip only if the range lies within it
+            clips = (n for n in graph.graph.node if n.op_type == "Clip" and len(n.input) == 3)
+            ends = {n.name: n.input[1:] for n in clips if self._constants.keys() >= {*n.input[1:]}}
+            bounds = [(name, *map(float, map(self.values, pair))) for name, pair in ends.items()]
+            self._plan = plan.changed(ranges=bounded(plan.ranges or (), bounds))  # type: ignore[arg-type]
 
     def rounded(self, tensor: str) -> str:
         if tensor in self._names and tensor not in self._rounded:
@@ -120,7 +157,8 @@ class _StaticWriter(GraphWriter):
         name = node.name
         step = np.float32(qparams_of(self._plan, self._names[source]).scale)
         steps = self.values(bias[0]) / step if bias else None
-        quantized, scales = round_channels(self.values(kernel), self._plan, steps)
+        groups = attributes_of(node).get("group", 1)
+        quantized, scales = round_kernel(self.values(kernel), groups, self._plan, steps)
         stored, zero_point = as_stored(quantized, self._plan.weight_bits)
         zero_points = np.full(len(scales), zero_point)
         node.input[1] = self._dequantized(f"{name}/weights", [stored, scales, zero_points])

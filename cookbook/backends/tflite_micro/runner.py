@@ -31,15 +31,19 @@ class MicroRunner:
     def __init__(self, graph: Graph) -> None:
         check_layout()
         self.inputs, self.outputs = graph.inputs, graph.outputs
-        self._turns = threading.Lock()
+        self._turns, self._channels_last = threading.Lock(), graph.settings.channels_last
         # Pages of the arena that it never uses cost nothing.
         self.micro = Micro(graph.path.read_bytes(), LARGEST_ARENA)
 
     def quantized(self, arrays: Arrays) -> list[NDArray[Any]]:
         given = zip(checked_inputs(self.inputs, arrays).items(), self.micro.inputs, strict=True)
-        return [
+        values = [
             quantize_values(array, tensor) if array.dtype.kind == "f" else as_int32(name, array)
             for (name, array), tensor in given
+        ]
+        turned = self._channels_last
+        return [
+            each.transpose(0, 2, 3, 1) if turned and each.ndim == 4 else each for each in values
         ]
 
     def run(self, arrays: Arrays) -> Arrays:

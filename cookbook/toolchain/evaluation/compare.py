@@ -24,6 +24,7 @@ from cookbook.core.display import Blocks, Report, Table
 from cookbook.core.errors import CheckError, InputError, reporting_os_errors
 from cookbook.core.files import PathLike, to_path
 from cookbook.core.processes import CrashError, isolated
+from cookbook.core.progress import warn
 from cookbook.inputs.folders import decodable_photos
 from cookbook.resolve import BundleRef, load
 
@@ -168,6 +169,12 @@ def compare(
             if boxes is not None and boxes < _LEAST_BOXES:
                 faults.append(f"Fewer than {_LEAST_BOXES}% of their boxes match.")
         if layers and not drifting:
+            plans = (each.graph.settings.quantization for each in (reference, part))
+            if any(plan and plan.repair and plan.repair.scales for plan in plans):
+                warn(
+                    "A repair has scaled some layers' channels, so those will seem to drift. To "
+                    "find the layers that int8 harms, give 'cookbook quantize' a --max-drop."
+                )
             each = [measure_agreement([a], [b]) for a, b in zip(expected, found, strict=True)]
             at = max(range(len(each)), key=lambda at: each[at].relative_error)
             drifting = isolated(locate_drift, reference.graph, part.graph, theirs[at], ours[at])

@@ -37,6 +37,7 @@ from cookbook.toolchain.evaluation.metrics import (
 )
 
 METRICS = ("recall", "top-1", "agreement", "boxes", "cosine")
+CNN_CALIBRATION_ROWS = 128  # a range for each channel takes more than one for each tensor
 _FEWEST = 4
 _LABEL_KEYS = ("label", "labels", "target", "targets")
 
@@ -67,8 +68,12 @@ def split_data(
     most: int,
     *,
     has_budget: bool = False,
+    rows: int = CALIBRATION_ROWS,
 ) -> Split:
-    """Split a folder or batches. `answers` is a CSV of captions or labels. `most` are held out."""
+    """Split a folder or batches. `answers` is a CSV of captions or labels.
+
+    Up to `rows` samples calibrate, and up to `most` are held out.
+    """
     part, known = bundle.part(), None
     _check_metric(metric, bundle)
     if bundle.sentence_encoder and (answers or (isinstance(source, Path) and source.is_file())):
@@ -81,18 +86,20 @@ def split_data(
         if known and not bundle.is_for_search and metric in (None, "top-1"):
             for label, at in zip(known.captions, known.answers, strict=True):
                 class_numbers(label, bundle, known.photos[at])  # refuses before the photos load
-        tuning, held = _divide(part, source, known.photos if known else [], most)
+        tuning, held = _divide(part, source, known.photos if known else [], rows, most)
     elif answers:
         raise InputError("A CSV of answers needs a folder.", "Yield labels with the batches.")
     else:
-        tuning, held = _cut(_read_batches(bundle, source, most), most, "The calibration data")
+        tuning, held = _cut(
+            _read_batches(bundle, source, rows + most), rows, most, "The calibration data"
+        )
     first = next(iter(bundle.snapshot.graph_specs()))
     calibration, held_out = ({first: [each.arrays for each in side]} for side in (tuning, held))
 
     places = {each.file: at for at, each in enumerate(held)}
     if known:
-        rows = zip(known.captions, (known.photos[at] for at in known.answers), strict=True)
-        asked = [(text, places[photo]) for text, photo in rows if photo in places]
+        pairs = zip(known.captions, (known.photos[at] for at in known.answers), strict=True)
+        asked = [(text, places[photo]) for text, photo in pairs if photo in places]
     else:
         asked = _batch_answers(bundle, source, held, metric)
     _check_answers(metric, has_answers=bool(asked))
@@ -167,8 +174,8 @@ def _read_batches(bundle: Bundle, batches: Iterable[Any], most: int) -> list[Exa
             "Pass a folder, or an iterable of inputs or of (inputs, labels) batches.",
         )
     examples = (example for batch in batches for example in _unbatched(bundle, batch))
-    read = list(islice(examples, CALIBRATION_ROWS + most + 1))
-    if len(read) > CALIBRATION_ROWS + most:
+    read = list(islice(examples, most + 1))
+    if len(read) > most:
         labels = [str(example.label) for example in read]
         if read.pop().label is not None and len(list(groupby(labels))) == len(set(labels)):
             warn(
@@ -254,7 +261,7 @@ def _batch_answers(
 
 
 def _divide(
-    part: Part, folder: Path, answered: list[Path], most: int
+    part: Part, folder: Path, answered: list[Path], rows: int, most: int
 ) -> tuple[list[Example], list[Example]]:
     """Split a folder. Files without an answer calibrate first, and no content is on both sides."""
     files = sorted(file for file in folder.rglob("*.npz") if not file.name.startswith("."))
@@ -266,21 +273,23 @@ def _divide(
     files = _shuffled(files) if files else list(shuffled_photos(folder, 0))
     taken = set(map(file_digest, answered))
     unanswered = (file for file in files if file_digest(file) not in taken)
-    spare = _load(part, unanswered, CALIBRATION_ROWS if answered else CALIBRATION_ROWS + most)
+    spare = _load(part, unanswered, rows if answered else rows + most)
     if answered and len(spare) >= _FEWEST:
         return spare, _load(part, _shuffled(answered), most)
-    pool = _load(part, _shuffled(answered), CALIBRATION_ROWS + most) if answered else spare
-    return _cut(pool, most, folder)
+    pool = _load(part, _shuffled(answered), rows + most) if answered else spare
+    return _cut(pool, rows, most, folder)
 
 
-def _cut(pool: list[Example], most: int, origin: object) -> tuple[list[Example], list[Example]]:
+def _cut(
+    pool: list[Example], rows: int, most: int, origin: object
+) -> tuple[list[Example], list[Example]]:
     if len(pool) < _FEWEST:
         raise InputError(
             f"{origin} has {counted(len(pool), 'usable sample')}.",
             f"Give at least {_FEWEST}, and better some hundreds: a part calibrates, and the rest "
             "measures the loss.",
         )
-    cut = min(CALIBRATION_ROWS, len(pool) // 4)
+    cut = min(rows, len(pool) // 4)
     return pool[:cut], pool[cut : cut + most]
 
 

@@ -15,6 +15,7 @@ from typing import Any, Literal
 from cookbook.backends.agreement import SPLIT_THE_OUTPUT
 from cookbook.backends.config import Calibration, Quantization
 from cookbook.backends.graph import Arrays, Graph
+from cookbook.backends.layers import slowest_operator
 from cookbook.bundle.bundle import EXTRAS, Bundle
 from cookbook.bundle.parts import write_network_probes, write_search_probes
 from cookbook.bundle.snapshot import NETWORK, SearchSnapshot
@@ -32,8 +33,9 @@ from cookbook.core.files import PathLike, atomic_file, to_path
 from cookbook.core.progress import warn
 from cookbook.core.timing import time_in_turns
 from cookbook.resolve import BundleRef, load
-from cookbook.toolchain.quantization.data import UserMetric, split_data
-from cookbook.toolchain.quantization.schemes import QuantOptions
+from cookbook.toolchain.demo import CALIBRATION_ROWS
+from cookbook.toolchain.quantization.data import CNN_CALIBRATION_ROWS, UserMetric, split_data
+from cookbook.toolchain.quantization.schemes import QuantOptions, is_cnn
 from cookbook.toolchain.quantization.search import Budget, Outcome, QuantizationSession, meet_budget
 
 _LAYERS_SHOWN = 8
@@ -140,6 +142,7 @@ def quantize(
     weight_bits: int | None = None,
     per_tensor: bool = False,
     symmetric: bool = False,
+    repair: bool = True,
 ) -> Bundle:
     """Make a float32 bundle int8, keeping in float the layers that an accuracy budget needs.
 
@@ -149,7 +152,8 @@ def quantize(
             sentences. Or any iterable, such as a DataLoader, of inputs
             or of `(inputs, labels)` batches. Inputs are tensors or arrays, alone, in a tuple
             or in a dict, and are used as they are. Paths and Pillow images are preprocessed.
-            Labels are class numbers or names. Up to 32 samples calibrate; the rest are held out.
+            Labels are class numbers or names. A quarter calibrate, up to 32 or for a CNN 128,
+            and the rest are held out.
         out: The new bundle's folder.
         max_drop: The points of the metric that may be lost. Without it, the loss is only reported.
         metric: `top-1`, `agreement`, `boxes`, `cosine`, `recall`, or a function of `(outputs,
@@ -163,10 +167,11 @@ def quantize(
         samples: How many samples are held out, at most. An iterable is read no further.
         plot: A PNG file for the scan.
         activations: `static` or `dynamic`. By default, static for a network of convolutions.
-        method: For static ranges: `minmax`, `percentile` or `kl`.
+        method: For static ranges: `minmax`, `percentile`, `kl`, or `auto` as for a CNN.
         weight_bits: 4, 7 or 8.
         per_tensor: Use one scale for a layer's weights, not one for each channel.
         symmetric: Centre static ranges on zero.
+        repair: Even out a CNN's channels and correct its biases before rounding it.
 
     Returns:
         The `Bundle`, whose `report` is a `QuantizationReport`.
@@ -198,8 +203,11 @@ def quantize(
         metric,
         samples,
         has_budget=max_drop is not None,
+        rows=CNN_CALIBRATION_ROWS
+        if all(is_cnn(g.layers) for g in graphs.values())
+        else CALIBRATION_ROWS,
     )
-    options = QuantOptions(activations, method, weight_bits, per_tensor, symmetric)
+    options = QuantOptions(activations, method, weight_bits, per_tensor, symmetric, repair)
     pinned = [keep_float] if isinstance(keep_float, str) else keep_float
     outcome = meet_budget(graphs, data, options, Budget(max_drop, pinned, max_float))
     if not math.isfinite(outcome.drop):
@@ -232,7 +240,11 @@ def quantize(
             "layers in float, or keep the float bundle."
         )
     if costs["ms"] > costs["float_ms"]:
-        warn("It is smaller, but not faster on this CPU. Time both on the device: cookbook bench")
+        blame = slowest_operator(made.part().graph, data.held_out[first][0])
+        warn(
+            f"It is smaller, but not faster on this CPU{blame and f': {blame}'}. For speed here, "
+            "keep the float bundle. Other CPUs differ, so time both on the device: cookbook bench"
+        )
     return made
 
 

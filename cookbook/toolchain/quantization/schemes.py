@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from cookbook.backends import RUNTIMES
-from cookbook.backends.config import Calibration, Quantization, Ranges, RuntimeConfig
+from cookbook.backends.config import Calibration, Quantization, Ranges, Repair, RuntimeConfig
 from cookbook.backends.graph import Arrays
 from cookbook.backends.quantizer import QuantLayer
 from cookbook.core.errors import InputError
@@ -21,6 +21,10 @@ BINS = 2048
 _LEVELS = 128
 _PERCENTILE = 99.99
 _KL_STRIDE = 16
+# For "auto". A large map has outliers to spare. A small one has shown few values, and other inputs
+# will pass them, so it gets room: this share of the way from the median sample's peak to the top.
+_LARGE_MAP, _SMALL_MAP, _ROOM = 28, 7, 0.5
+_ENOUGH_SAMPLES = 64
 
 Observer = Callable[[Arrays], Iterable[tuple[str, NDArray[Any]]]]
 
@@ -34,6 +38,11 @@ class QuantOptions:
     weight_bits: int | None = None
     per_tensor: bool = False
     symmetric: bool = False
+    repair: bool = True
+
+
+def is_cnn(layers: Mapping[str, QuantLayer]) -> bool:
+    return 2 * sum(layer.is_convolution for layer in layers.values()) > len(layers)
 
 
 def choose_scheme(
@@ -45,7 +54,7 @@ def choose_scheme(
     """
     runtime = RUNTIMES[settings.runtime]
     convolutions = [name for name, layer in layers.items() if layer.is_convolution]
-    suits_static = runtime.prefers_static or 2 * len(convolutions) > len(layers)
+    suits_static = runtime.prefers_static or is_cnn(layers)
     implied = options.method or options.symmetric
     static = options.activations == "static" if options.activations else suits_static or implied
     activations = "static" if static else "per_token"
@@ -61,13 +70,16 @@ def choose_scheme(
     by_habit = activations == "per_token" and not options.activations
     # 7 bits cannot overflow the fast kernel of x86 without VNNI.
     bits = options.weight_bits or (7 if runtime.runs_onnx else 8)
+    is_edited = static and is_cnn(layers) and runtime.has("editor")
+    usual_method = "auto" if is_edited and options.repair else "minmax"
     fields = {
         "weight_bits": bits,
         "weight_scales": "per_tensor" if options.per_tensor else "paired" if bits == 7 else None,
         "activations": activations,
         "symmetric": options.symmetric or (static and runtime.symmetric) or None,
         "convolutions": runtime.runs_onnx or None,
-        "calibration": options.method or ("minmax" if static else None),
+        "calibration": options.method or (usual_method if static else None),
+        "repair": Repair.of([], {}) if is_edited else None,
         "target_cosine": None,
         "calibration_size": samples,
         "float_layers": convolutions if by_habit else [],
@@ -81,10 +93,15 @@ def choose_scheme(
     return scheme
 
 
+def scarcity(samples: int) -> float:
+    """Return how many times too few these are to trust the peaks of a small map, or else 1."""
+    return max(1, _ENOUGH_SAMPLES / samples)
+
+
 def calibrate(observe: Observer, samples: Sequence[Arrays], method: Calibration) -> Ranges:
     """Return each tensor's range. The methods that clip take a second pass, for histograms."""
-    lows: dict[str, float] = defaultdict(float)
-    highs: dict[str, float] = defaultdict(float)
+    extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    sides: dict[str, int] = {}
     for sample in track(samples, "Calibrating", len(samples)):
         for name, values in observe(sample):
             if np.isnan(values).any():
@@ -93,19 +110,33 @@ def calibrate(observe: Observer, samples: Sequence[Arrays], method: Calibration)
                     "Check the data, or pass --activations dynamic.",
                 )
             finite = np.isfinite(values)  # a max pooling pads with minus infinity
-            lows[name] = float(values.min(initial=lows[name], where=finite))
-            highs[name] = float(values.max(initial=highs[name], where=finite))
-    limits = {name: max(-lows[name], highs[name]) for name in lows}
-    if method != "minmax":
-        counts = {name: np.zeros(BINS) for name in limits}
-        for sample in track(samples, "Filling histograms", len(samples)):
-            for name, values in observe(sample):
+            low, high = values.min(initial=0, where=finite), values.max(initial=0, where=finite)
+            extremes[name].append((float(low), float(high)))
+            sides[name] = values.shape[-2] if values.ndim > 2 else 1  # in any layout
+    ranges = {}
+    for name, pairs in extremes.items():
+        lows, highs = np.transpose(pairs)
+        room = (
+            _ROOM * scarcity(len(samples)) ** 0.5
+            if method == "auto" and sides[name] <= _SMALL_MAP
+            else 0
+        )
+        ranges[name] = tuple(
+            end + room * (end - np.median(ends))
+            for end, ends in ((lows.min(), lows), (highs.max(), highs))
+        )
+    least_side = {"minmax": np.inf, "auto": _LARGE_MAP}.get(method, 0)
+    limits = {name: max(-low, high) for name, (low, high) in ranges.items()}
+    counts = {name: np.zeros(BINS) for name in ranges if sides[name] >= least_side}
+    for sample in track(samples, "Filling histograms", len(samples)) if counts else ():
+        for name, values in observe(sample):
+            if name in counts:
                 counts[name] += histogram(values, limits[name])
-        choose = percentile_share if method == "percentile" else kl_share
-        limits = {name: limit * choose(counts[name]) for name, limit in limits.items()}
+    choose = kl_share if method == "kl" else percentile_share
+    limits |= {name: limits[name] * choose(counts[name]) for name in counts}
     return tuple(
-        (name, _short(max(lows[name], -limit)), _short(min(highs[name], limit)))
-        for name, limit in limits.items()
+        (name, _short(max(low, -limits[name])), _short(min(high, limits[name])))
+        for name, (low, high) in ranges.items()
     )
 
 

@@ -2,16 +2,20 @@
 
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
-from cookbook.backends.agreement import cosine_loss, dead_channels
-from cookbook.backends.config import Quantization
+import numpy as np
+
+from cookbook.backends.agreement import cosine_loss, dead_channels, measure_agreement, tolerance_for
+from cookbook.backends.config import Quantization, Ranges
+from cookbook.backends.editor import editor_for, write_repaired
 from cookbook.backends.graph import Arrays, Graph, samples_digest
-from cookbook.backends.quantizer import QuantLayer, quantizer_for
+from cookbook.backends.quantizer import Quantizer, QuantLayer, bounded, quantizer_for
 from cookbook.core.errors import InputError, did_you_mean
 from cookbook.core.processes import parallel_map, usable_cores
 from cookbook.core.progress import announce, track, warn
@@ -19,23 +23,37 @@ from cookbook.core.statistics import Estimate
 from cookbook.core.text import counted
 from cookbook.toolchain.evaluation.metrics import Outputs
 from cookbook.toolchain.quantization.data import Split
+from cookbook.toolchain.quantization.repair import choose_repair
 from cookbook.toolchain.quantization.schemes import QuantOptions, calibrate, choose_scheme
 
 
 class QuantizationSession:
     """One float graph, tried under plan after plan on its real runtime."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph.on_cpu()
-        self.quantizer = quantizer_for(graph)
+    def __init__(self, graph: Graph, make: Callable[[Graph], Quantizer] = quantizer_for) -> None:
+        self.graph, self._make = graph.on_cpu(), make
+        self.quantizer = make(graph)
 
     @property
     def layers(self) -> dict[str, QuantLayer]:
         return self.quantizer.layers
 
+    @contextmanager
+    def repaired(self, plan: Quantization) -> Iterator[tuple[Graph, Quantizer]]:
+        """Yield the float graph that the plan rounds, and its quantizer."""
+        if not plan.repair:
+            yield self.graph, self.quantizer
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, self.graph.path.name)
+            write_repaired(self.graph, plan, path)
+            graph = replace(self.graph, path=path)
+            yield graph, self._make(graph)
+
     def write(self, plan: Quantization, folder: Path) -> Graph:
         path = folder / self.graph.path.name
-        self.quantizer.write(plan, path)
+        with self.repaired(plan) as (_, quantizer):
+            quantizer.write(plan, path)
         return replace(self.graph, path=path, settings=self.graph.settings.with_plan(plan))
 
     def run(self, plan: Quantization | None, samples: Sequence[Arrays]) -> list[Arrays]:
@@ -87,12 +105,32 @@ class Outcome:
 def calibrated_scheme(
     session: QuantizationSession, options: QuantOptions, samples: Sequence[Arrays]
 ) -> Quantization:
-    """Choose a scheme, and if it is static, take its ranges from the samples."""
+    """Choose a scheme, and if it is static, take its repair and its ranges from the samples."""
     scheme = choose_scheme(options, session.graph.settings, session.layers, len(samples))
     if not scheme.calibration:
         return scheme
-    ranges = calibrate(session.quantizer.observe, samples, scheme.calibration)
+    method = scheme.calibration
+    bounds: Ranges = ()
+    # One scale for a layer's weights could not hold what evening out the channels moves there.
+    if scheme.repair and options.repair and not options.per_tensor:
+        repair, bounds = choose_repair(editor_for(session.graph), scheme, samples)
+        scheme = scheme.changed(repair=repair)
+    if scheme.repair and not _keeps_outputs(session, scheme, samples[:2]):
+        warn("Repairing would change this graph's outputs, so it is rounded as it is.")
+        scheme, bounds = scheme.changed(repair=None), ()
+    with session.repaired(scheme) as (_, quantizer):
+        ranges = bounded(calibrate(quantizer.observe, samples, method), bounds)
     return scheme.changed(ranges=ranges, calibration_digest=samples_digest(samples))
+
+
+def _keeps_outputs(
+    session: QuantizationSession, scheme: Quantization, samples: Sequence[Arrays]
+) -> bool:
+    expected = session.run(None, samples)
+    with session.repaired(scheme.changed(float_layers=set(session.layers))) as (graph, _):
+        found = list(map(graph.open(1).run, samples))
+    is_nan = any(np.isnan(values).any() for row in expected for values in row.values())
+    return is_nan or measure_agreement(expected, found).within(tolerance_for(graph.settings))
 
 
 def meet_budget(

@@ -37,7 +37,7 @@ def test_a_budget_finds_the_planted_fault_and_holds_on_other_data(
     cli, exported, inputs, runtime, tmp_path
 ):
     source, out = exported("planted", runtime), tmp_path / "int8"
-    words = ["quantize", source.folder, "--calibration", inputs, "--out", out]
+    words = ["quantize", source.folder, "--calibration", inputs, "--out", out, "--no-repair"]
     assert cli.json(*words)["drop"] > 5
 
     report = cli.json(*words, "--max-drop", 0.3, "--keep-float", "head")
@@ -56,14 +56,15 @@ def test_a_budget_finds_the_planted_fault_and_holds_on_other_data(
     )
 
 
-@pytest.mark.parametrize("runtime", ["onnx", "ncnn"])
+@pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_build_replays_the_plan_without_the_data(cli, exported, inputs, runtime, tmp_path):
     out, again = tmp_path / "int8", tmp_path / "again"
-    source = exported("planted", runtime).folder
-    cli("quantize", source, "--calibration", inputs, "--keep-float", "vic*", "--out", out)
+    source = exported("uneven", runtime).folder
+    cli("quantize", source, "--calibration", inputs, "--keep-float", "exc*", "--out", out)
     cli("build", out / "snapshot.json", "--out", again)
     assert cli.json("diff", out, again)["changes"] == []
     assert cli.json("compare", out, again)["max_abs_error"] == 0
+    assert Bundle.open(out).snapshot.graph.quantization.repair.scales
 
 
 SCHEMES = [
@@ -90,8 +91,8 @@ def test_each_scheme_is_near_float_and_is_not_float(exported, runtime, options):
     assert (0.97 if options.weight_bits == 4 else 0.995) < cosine < 1 - 1e-6
 
 
-def largest_sums_err_by(exported, runtime, options):
-    session = QuantizationSession(exported("all_ones", runtime).part().graph)
+def largest_sums_err_by(exported, runtime, options, network="all_ones"):
+    session = QuantizationSession(exported(network, runtime).part().graph)
     assert len(session.layers) == 2
     (found,), (exact,) = (
         session.run(p, ONES) for p in (calibrated_scheme(session, options, ONES), None)
@@ -112,6 +113,11 @@ def test_the_largest_sums_neither_saturate_nor_wrap(exported, runtime, options):
     assert largest_sums_err_by(exported, runtime, options) < 0.02
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_nor_do_those_of_a_repaired_cnn(exported, runtime):
+    assert largest_sums_err_by(exported, runtime, QuantOptions(), "all_ones_by_pixel") < 0.02
+
+
 def test_ncnn_would_wrap_round_without_its_guard(exported, monkeypatch):
     monkeypatch.setattr(for_ncnn, "_LARGEST_WINOGRAD_SUM", 2**62)
     assert largest_sums_err_by(exported, "ncnn", QuantOptions("static")) > 0.5
@@ -126,6 +132,7 @@ def test_stored_weights_cannot_overflow_a_pair_in_16_bits():
 
 def test_an_impossible_budget_gives_the_best_reached_and_no_bundle(cli, exported, inputs, tmp_path):
     words = ["quantize", exported("planted", "onnx").folder, "--calibration", inputs, "--json"]
+    words += ["--no-repair"]
     words += ["--out", tmp_path / "int8"]
     report = json.loads(cli(*words, "--max-drop", 0, expect=1))
     assert not report["met"] and report["bundle"] is None and not (tmp_path / "int8").exists()
@@ -146,7 +153,7 @@ def test_the_users_own_metric(cli, exported, inputs, tmp_path):
         "    return outputs['mAP']\n"
     )
     words = ["quantize", exported("planted", "onnx").folder, "--calibration", inputs]
-    words += ["--out", tmp_path / "int8", "--max-drop", 15, "--metric"]
+    words += ["--out", tmp_path / "int8", "--no-repair", "--max-drop", 15, "--metric"]
     report = cli.json(*words, f"{tmp_path}/mine.py:boxes")
     assert report["float_score"] == 100 and report["tried"]["0"] > 15 >= report["drop"]
     assert report["drop_interval"] is None and "victim" in report["float_layers"]
