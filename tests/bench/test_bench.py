@@ -41,6 +41,15 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     assert rows["transformers script"]["top_10_shared"] >= 5
 
 
+@pytest.mark.release
+def test_each_stock_quantizer_runs_beside_ours(cli):
+    rows = cli.json("bench", "quantizers", "--small")["rows"]
+    tools = {row["peer"].partition(":")[0] for row in rows}
+    assert tools >= {"float32", "quantize_static", "NNCF", "mnnquant", "ai-edge-quantizer"}
+    unrepaired = [row for row in rows if row["peer"] == "ours, unrepaired"]
+    assert len(unrepaired) == 4 and all(row["ours_top_1"] > row["peer_top_1"] for row in unrepaired)
+
+
 def test_recall_leaves_out_the_photos_that_tuned(cli, tiny_bundle, tmp_path):
     demo = demo_captions()
     rows = zip(demo.photos[:5] * 2, demo.captions, strict=False)

@@ -28,18 +28,10 @@ def reranking(found: BaseSnapshot) -> str:
 @block("14")
 def int8(found: BaseSnapshot) -> str:
     steps = sorted(found["stock"].items(), key=lambda pair: -pair[1]["1 - cosine"])
-    budget = f"`cookbook quantize`, with {found['float_layers']} float layers", found["budget"]
-    by_hand = [[name, estimate(row["score"]), row["1 - cosine"]] for name, row in (*steps, budget)]
-    across = [
-        [name, estimate(row["top-1"]), f"{row['1 - cosine']:.3f}", row["file MB"], row["ms"]]
-        for name, row in sorted(found["runtimes"].items())
-    ]
-    return "\n\n".join(
-        [
-            table("ONNX Runtime's `quantize_static`|Top-1, %|1 - cosine", by_hand),
-            table("Ours, with no budget|Top-1, %|1 - cosine|File, MB|ms", across),
-        ]
-    )
+    ours = sorted(found["repairs"].items(), key=lambda pair: -pair[1]["1 - cosine"])
+    rows = [[name, estimate(row["score"]), row["1 - cosine"]] for name, row in steps]
+    rows += [[f"`cookbook quantize`: {n}", estimate(r["top-1"]), r["1 - cosine"]] for n, r in ours]
+    return table("ONNX Runtime's `quantize_static`, and then ours|Top-1, %|1 - cosine", rows)
 
 
 @block("08")
@@ -114,9 +106,13 @@ def split(found: BaseSnapshot) -> str:
 def microcontroller(found: BaseSnapshot) -> str:
     lines = [[name, row["instructions an element"]] for name, row in found["arm"].items()]
     whole = found["speedup"]["the whole model"]
-    return table("Core and kernel|Instructions an element", lines) + (
-        f"\n\nThe model takes {found['flash_bytes'] / 1024:,.0f} KB of flash and a "
-        f"{found['arena_bytes'] / 1024:,.0f} KB arena. With our operator in its "
-        f"{found['operators']['TableHardSwish']} HardSwish nodes, it runs "
-        + "{speed-up:.2f}x [{least:.2f}, {most:.2f}] as fast on the host.".format(**whole)
+    columns = ("flash, KB", "arena, KB", "nodes of our operator")
+    sizes = [[name.capitalize(), *map(row.get, columns)] for name, row in found["int8"].items()]
+    return "\n\n".join(
+        [
+            table("Core and kernel|Instructions an element", lines),
+            table("|Flash, KB|Arena, KB|Nodes of our operator", sizes),
+            "With our operator, the unrepaired model runs {speed-up:.2f}x [{least:.2f}, "
+            "{most:.2f}] as fast on the host.".format(**whole),
+        ]
     )

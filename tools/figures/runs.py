@@ -61,6 +61,7 @@ RUNS = {
         f"bench recall --captions {DATA}/photos-captioned/captions_zh.csv --skip 700 "
         "--bundle photo-search-multilingual"
     ),
+    "quantizers": Run(f"bench quantizers --photos {DATA}/photos-labelled"),
     "reranking": Run(f"run 06 -p captions {_CAPTIONS}"),
     "tracking": Run(f"run 10 -p sequences {DATA}/tracking -p seed 200 -p camera_paths 5"),
     "clips": Run(

@@ -1,6 +1,8 @@
 """The tables of `cookbook bench`."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from tools.figures.pages import block, short, speedup, table
@@ -45,6 +47,37 @@ def tower(default: Rows, fast: Rows) -> str:
         for row in run
     ]
     return table("|Cores|Ours, ms a photo|Peer|Its ms|Our speed-up [range]", rows)
+
+
+@block("quantizers")
+def quantizers(rows: Rows) -> str:
+    def drop(row: dict[str, Any], side: str) -> str:
+        return "{:.1f} [{:.1f}, {:.1f}]".format(row[f"{side}_drop"], *row[f"{side}_drop_interval"])
+
+    ours, stock = [], []
+    for case, group in groupby(rows, lambda row: row["case"].partition(":")[0]):
+        tools = {
+            name: list(each) for name, each in groupby(group, lambda r: r["peer"].partition(":")[0])
+        }
+        (exact,), plain = tools.pop("float32"), tools.pop("ours, unrepaired", None)
+        times = [short(exact["ours_ms"]), speedup(exact)] if plain else ["", ""]
+        unrepaired = drop(plain[0], "peer") if plain else ""
+        ours.append(
+            [
+                case,
+                f"{exact['peer_top_1']:.1f}",
+                drop(exact, "ours"),
+                unrepaired,
+                *times,
+                exact["ours_seconds"],
+            ]
+        )
+        for name, tried in tools.items():
+            best, fastest = (min(tried, key=itemgetter(key)) for key in ("peer_drop", "peer_ms"))
+            setting = best["peer"].partition(": ")[2]
+            stock.append([case, f"{name}, {setting}", drop(best, "peer"), speedup(fastest)])
+    head = "|Float32's top-1|Our drop|Unrepaired|Ours, ms|Speed-up over float32 [range]|Made in, s"
+    return f"{table(head, ours)}\n\n{table('|Stock tool|Its drop|Our speed-up [range]', stock)}"
 
 
 @block("index")

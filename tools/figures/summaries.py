@@ -164,12 +164,12 @@ def advice(*runs: Any) -> str:
             "Call `quantize_static` as it comes",
             f"MobileNetV3-Large's top-1 is {top_1['the defaults']:.0f}%, against "
             f"{top_1['float32']:.0f}% in float32",
-            "A scale for each channel, and a few layers in float",
+            "Even out the channels first",
         ),
         (
             "14",
             "int8 is faster",
-            "[Not for MobileNetV3, on this CPU](benchmarks.md#int8-on-each-runtime)",
+            "[Seldom for MobileNetV3, on this CPU](benchmarks.md#int8-on-each-runtime)",
             "Time it on the device",
         ),
         (
