@@ -228,6 +228,19 @@ def uneven():
     return Uneven(), (torch.randn(1, 3, 16, 16),)
 
 
+def awkward_cnn():
+    """A batch of two, with groups, shuffled channels, a concatenation and a map as an output."""
+
+    def forward(x, stem, grouped, side, last):
+        x = nn.functional.hardswish(stem(x))
+        shuffled = grouped(x).relu().reshape(2, 2, 4, 8, 8).transpose(1, 2).reshape(2, 8, 8, 8)
+        return last(torch.cat([shuffled, nn.functional.relu6(side(x))], 1)), x
+
+    layers = [nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(8, 8, 3, 1, 1, groups=2), nn.Conv2d(8, 4, 1)]
+    layers[1].weight.data[0] *= 5
+    return Function(forward, *layers, nn.Conv2d(12, 4, 1)), (torch.randn(2, 3, 16, 16),)
+
+
 def all_ones():
     """The largest sums that int8 can make, in a kernel of the size that Winograd takes."""
     conv, linear = nn.Conv2d(64, 32, 3, padding=1, bias=False), nn.Linear(64, 8, bias=False)

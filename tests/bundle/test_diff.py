@@ -27,7 +27,7 @@ def declared(section, prefix=""):
     """From the classes, so that a field is found even where the default snapshot has none."""
     for name, field in section.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
-        if name in ("inputs", "outputs", "video", "text", "task"):  # these change as a whole
+        if name in ("inputs", "outputs", "video", "text", "task", "repair"):  # each a whole
             kinds = ()
         inner = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
         yield from declared(inner[0], f"{prefix}{name}.") if inner else [prefix + name]

@@ -109,6 +109,15 @@ class MnnEditor(Editor):
             layers = [at for at, tensor in enumerate(node.reads) if makers[tensor].kind in LAYERS]
             if node.native.kind == _REDUCTION:
                 self._pool(node, makers, readers)
+            elif node.native.kind == _POOLING and not layers:
+                output, steps = self._shielded(
+                    node, int(node.native.writes[0]), readers[node.writes[0]]
+                )
+                node.native.writes[0] = output
+                self._replaced[node.native] = [
+                    *self._replaced.get(node.native, [node.native]),
+                    *steps,
+                ]
             elif len(node.reads) == 2 and layers and node.native not in self._replaced:
                 # An input without a range keeps a sum in float.
                 ones = np.ones_like(self.weights(makers[node.reads[layers[0]]]).bias)
@@ -122,19 +131,31 @@ class MnnEditor(Editor):
         is_alone = len(readers[mean.reads[0]]) == len(after) == 1
         if not (is_alone and _converts(before) and _converts(after[0])):
             return
-        layers = [node for node in readers[after[0].writes[0]] if node.kind in LAYERS]
-        if not layers or self.outputs & {*mean.reads, *mean.writes}:
+        beyond = readers[after[0].writes[0]]
+        if all(node.kind not in LAYERS for node in beyond) or self.outputs & {
+            *mean.reads,
+            *mean.writes,
+        }:
             return
-        output, steps = int(after[0].native.writes[0]), []
-        # MNN would give an input without a range that of the mean, which clips it. A scale of 1
-        # stands in the way.
-        if makers[before.reads[0]].kind not in LAYERS:
-            kernel, _, groups = self.weights(layers[0])
-            pooled, ones = self._tensor(scaled_name(mean)), np.ones(kernel.shape[1] * groups, "f4")
-            output, steps = pooled, [_scale(scaled_name(mean), pooled, output, ones)]
+        is_int8, output = makers[before.reads[0]].kind in LAYERS, int(after[0].native.writes[0])
+        output, steps = self._shielded(mean, output, [] if is_int8 else beyond)
         ends = before.native.reads[:1], output
         pooling = new_operator(_POOLING, mean.name, *ends, _OF_POOLING, _WHOLE_MEAN)
         self._replaced |= {mean.native: [pooling, *steps], before.native: [], after[0].native: []}
+
+    def _shielded(
+        self, pooling: Node, output: int, readers: list[Node]
+    ) -> tuple[int, list[Fields]]:
+        """Return what a pooling of floats should write, and a scale of 1 from that to `output`.
+
+        MNN would give its input the range that a layer has for its output, and so clip it.
+        """
+        layer = next((node for node in readers if node.kind in LAYERS), None)
+        if not layer:
+            return output, []
+        (kernel, _, groups), name = self.weights(layer), f"{pooling.name}/pooled"
+        pooled, ones = self._tensor(name), np.ones(kernel.shape[1] * groups, np.float32)
+        return pooled, [_scale(name, pooled, output, ones)]
 
     def _kind(self, operator: Operator, reads: int, is_layer: bool) -> Kind:
         main, kind = operator.main, operator.kind

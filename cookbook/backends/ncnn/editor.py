@@ -44,7 +44,10 @@ class NcnnEditor(Editor):
         with runner.extractor(sample) as extractor:
             extractor.set_light_mode(False)
             found = {name: runner.extract(extractor, self._blobs[name]) for name in tensors}
-        return {name: values.reshape(len(values), -1) for name, values in found.items()}
+        batched = (values[0] if values.ndim == 4 else values for values in found.values())
+        return {
+            name: each.reshape(len(each), -1) for name, each in zip(found, batched, strict=True)
+        }
 
     def weights(self, layer: Node) -> Weights:
         line = layer.native
@@ -113,6 +116,8 @@ class NcnnEditor(Editor):
 def _kind(line: Line, is_layer: bool) -> Kind:
     if is_layer and line.operator in ("Convolution", "ConvolutionDepthWise"):
         if any(each.startswith("18=") for each in line.settings):  # it pads with another value
+            return "other"
+        if line.number(7, 1) not in (1, line.number(0)):  # a group's channels share a weight scale
             return "other"
         return "convolution" if line.number(_ACTIVATION) <= _LEAKY_RELU else "clamped"
     if line.operator == "BinaryOp" and len(line.reads) == 2:

@@ -1,5 +1,7 @@
 """Reading an ONNX file that something else wrote."""
 
+import math
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,7 +11,14 @@ from google.protobuf.message import DecodeError
 
 from cookbook.backends.config import DEFAULT_OPSET
 from cookbook.backends.graph import ImportedGraph, TensorSpec
-from cookbook.backends.onnxruntime.graphs import LIMIT_GB, opset_of, save_graph, too_large_for_onnx
+from cookbook.backends.onnxruntime.graphs import (
+    LIMIT_GB,
+    attributes_of,
+    has_subgraphs,
+    opset_of,
+    save_graph,
+    too_large_for_onnx,
+)
 from cookbook.core.errors import InputError, first_line
 
 _INT8_OPSET = 18
@@ -39,6 +48,8 @@ def read(path: Path) -> ImportedGraph:
     _plain_weights(model.graph)
     _name_nodes(model.graph)
     is_quantized = any(node.op_type in _INTEGER_OPERATORS for node in model.graph.node)
+    if not is_quantized and opset_of(model) >= _INT8_OPSET and not has_subgraphs(model.graph):
+        model = _as_exported_today(model)
     inputs, outputs = (_specs(path, ends) for ends in (model.graph.input, model.graph.output))
     return ImportedGraph(inputs, outputs, partial(save_graph, model), is_quantized, opset_of(model))
 
@@ -62,6 +73,30 @@ def _plain_weights(graph: onnx.GraphProto) -> None:
     inputs = [end for end in graph.input if end.name not in constants]
     del graph.input[:]
     graph.input.extend(inputs)
+
+
+def _as_exported_today(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give it what a repair looks for: constants as weights, HardSwish as one node, and shapes."""
+    graph = model.graph
+    uses = Counter(tensor for node in graph.node for tensor in node.input)
+    uses.update(end.name for end in graph.output)
+    ends, gates, dropped = {end.name for end in graph.output}, {}, set()
+    for node in graph.node:
+        given = attributes_of(node) if node.op_type in ("Constant", "HardSigmoid") else {}
+        if "value" in given and node.output[0] not in ends:
+            graph.initializer.append(given["value"])
+            graph.initializer[-1].name = node.output[0]
+            dropped.add(node.name)
+        elif math.isclose(given.get("alpha", 0), 1 / 6, rel_tol=1e-6):
+            if given.get("beta", 0.5) == 0.5 and uses[node.output[0]] == 1:
+                gates[frozenset((*node.input, *node.output))] = node
+        elif node.op_type == "Mul" and (gate := gates.get(frozenset(node.input))):
+            node.op_type, node.input[:] = "HardSwish", gate.input
+            dropped.add(gate.name)
+    for at in reversed(range(len(graph.node))):
+        if graph.node[at].name in dropped:
+            del graph.node[at]
+    return onnx.shape_inference.infer_shapes(model)
 
 
 def _name_nodes(graph: onnx.GraphProto) -> None:

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +18,8 @@ from cookbook.backends.tflite import quantizer as for_tflite
 from cookbook.toolchain.demo import demo_folder
 from cookbook.toolchain.quantization.schemes import QuantOptions, calibrate
 from cookbook.toolchain.quantization.search import QuantizationSession, calibrated_scheme
+
+from networks import uneven
 
 RUNTIMES = ("onnx", "ncnn", "mnn", "tflite")
 SMALL, LARGE = "timm:mobilenetv3_small_100.lamb_in1k", "timm:mobilenetv3_large_100.ra_in1k"
@@ -49,6 +53,26 @@ def test_it_changes_nothing_in_float_and_saves_int8(exported, runtime, network):
 
     unrepaired = loss(*planned(exported, runtime, network, repair=False))
     assert 1e-6 < loss(session, plan) < min(0.005, unrepaired / 10)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_what_a_scale_cannot_pass_is_left_alone(exported, runtime, capsys):
+    session = QuantizationSession(exported("awkward_cnn", runtime).part().graph)
+    samples = [{"x": np.concatenate([a["pixels"], b["pixels"]])} for a, b in pairwise(TUNING)]
+    plan = calibrated_scheme(session, QuantOptions(), samples[8:])
+    assert plan.repair and "rounded as it is" not in capsys.readouterr().err
+    assert cosine_loss(session.run(plan, samples[:7]), session.run(None, samples[:7])) < 0.01
+
+
+@pytest.mark.parametrize("runtime", ["onnx", "ncnn", "mnn"])
+def test_an_older_exporters_file_is_repaired_too(runtime, tmp_path):
+    torch.manual_seed(0)
+    module, examples = uneven()
+    options = {"dynamo": False, "opset_version": 13, "input_names": ["pixels"]}
+    torch.onnx.export(module.eval(), examples, tmp_path / "old.onnx", **options)
+    source = cookbook.export(tmp_path / "old.onnx", to=runtime, out=tmp_path / "float")
+    session = QuantizationSession(source.part().graph)
+    assert loss(session, calibrated_scheme(session, QuantOptions(), TUNING)) < 0.005
 
 
 def test_onnx_runtime_is_left_no_float_island(exported, tmp_path):
