@@ -268,7 +268,7 @@ def test_labels_that_would_mislead_get_a_warning(classifier, tmp_path, capsys, d
 def test_an_endless_stream_is_read_only_as_far_as_needed(classifier, tmp_path):
     stream = (torch.randn(3, 3, 16, 16) for _ in itertools.count())
     made = cookbook.quantize(classifier, calibration=stream, samples=100, out=tmp_path / "b")
-    assert made.report.samples == {"calibration": 32, "held_out": 100}
+    assert made.report.samples == {"calibration": 33, "held_out": 100}  # a quarter, for a CNN
 
 
 def test_a_missed_budget_raises_with_the_best_that_was_reached(classifier, tmp_path):

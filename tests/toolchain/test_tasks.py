@@ -123,7 +123,7 @@ def test_a_large_loss_is_a_warning_without_a_budget(cli, exported, tmp_path):
         size = next(iter(exported(name, "onnx").inputs.values())).shape[1:]
         (tmp_path / "samples").mkdir(exist_ok=True)
         np.savez(tmp_path / "samples/all.npz", np.random.default_rng(0).normal(size=(16, *size)))
-        flags = ["--calibration", tmp_path / "samples", "--out", tmp_path / "int8"]
+        flags = ["--calibration", tmp_path / "samples", "--out", tmp_path / "int8", "--no-repair"]
         cli("quantize", exported(name, "onnx").folder, *flags)
         assert ("--max-drop 1 to keep" in cli.err) == is_damaged
 

@@ -75,6 +75,7 @@ def split_data(
     Up to `rows` samples calibrate, and up to `most` are held out.
     """
     part, known = bundle.part(), None
+    rows = min(rows, max(CALIBRATION_ROWS, most // 3))  # more would be read and not used
     _check_metric(metric, bundle)
     if bundle.sentence_encoder and (answers or (isinstance(source, Path) and source.is_file())):
         files = [file for file in (source, answers) if isinstance(file, Path) and file.is_file()]
