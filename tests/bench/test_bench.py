@@ -16,7 +16,7 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     report = cli.json("bench", "--small", "--threads", 2, "--bundle", tiny_int8_bundle.folder)
     rows = {row["peer"]: row for row in report["rows"]}
     assert {row["runtime"] for row in report["rows"] if "runtime" in row} == {
-        *("onnxruntime", "ncnn", "mnn", "tflite", "onnxruntime, dynamic shapes")
+        *("onnxruntime", "ncnn", "mnn", "tflite", "executorch", "onnxruntime, dynamic shapes")
     }
     assert report["machine"]
     assert list(rows) == [
