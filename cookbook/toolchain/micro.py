@@ -170,16 +170,17 @@ def rebuild_micro(
     plan, session = settings.quantization, _session(network)
     assert plan
     if plan.ranges:
-        return _write_bundle(network, _replayed(session, plan), settings, None, out).bundle
-    tuning = _calibration_inputs(network, None) if network.preprocessing else []
-    if plan.calibration_digest != samples_digest(tuning):
-        raise InputError(
-            "This snapshot was calibrated on inputs of your own, which it does not hold.",
-            "Run 'cookbook micro' with the same --calibration.",
-        )
-    return _write_bundle(
-        network, quantize_tflite(session.graph.path, tuning, log), settings, None, out
-    ).bundle
+        quantized = _replayed(session, plan)
+    else:
+        tuning = _calibration_inputs(network, None) if network.preprocessing else []
+        if plan.calibration_digest != samples_digest(tuning):
+            raise InputError(
+                "This snapshot was calibrated on inputs of your own, which it does not hold.",
+                "Run 'cookbook micro' with the same --calibration.",
+            )
+        quantized = quantize_tflite(session.graph.path, tuning, log)
+    samples = network.sample(_CHECK_PHOTOS) if network.preprocessing else None
+    return _write_bundle(network, quantized, settings, samples, out).bundle
 
 
 def _session(network: "ExportableModel") -> QuantizationSession:
