@@ -53,6 +53,12 @@ class Editor(ABC):
     rounds_only_inputs = False
     gate_height = 1  # what a HardSwish's gate rises to, once that is written out
 
+    @property
+    def tensors(self) -> list[str]:
+        """Return those that a repair may need to observe."""
+        known = (node for node in self.nodes if node.kind != "other")
+        return list(dict.fromkeys(t for node in known for t in (*node.reads, *node.writes)))
+
     @abstractmethod
     def observe(self, sample: Arrays, tensors: list[str]) -> dict[str, Floats]:
         """Run the graph as it was loaded, and return these tensors with a row for each channel."""

@@ -1,6 +1,6 @@
 """Editing an MNN graph. Between its int8 convolutions, the steps on single values stay float.
 
-MNN's int8 sums and products take ten times as long on x86 as turning to float and back.
+MNN's int8 sums and products take several times as long on x86 as turning to float and back.
 """
 
 from functools import cached_property
@@ -186,8 +186,7 @@ class MnnEditor(Editor):
 
     @cached_property
     def _runner(self) -> MnnRunner:
-        kept = (t for n in self.nodes if n.kind != "other" for t in (*n.reads, *n.writes))
-        return MnnRunner(self._graph, 1, keep=tuple(dict.fromkeys(kept)))
+        return MnnRunner(self._graph, 1, keep=tuple(self.tensors))
 
 
 def _converts(node: Node) -> bool:

@@ -149,7 +149,7 @@ class OnnxEditor(Editor):
 
     @cached_property
     def _runner(self) -> OnnxRunner:
-        wanted = {t for n in self.nodes if n.kind != "other" for t in (*n.reads, *n.writes)}
+        wanted = set(self.tensors)
         tensors = [tensor for tensor, name in self._names.items() if name in wanted]
         return OnnxRunner(with_outputs(self._model, tensors).SerializeToString(), threads=1)
 

@@ -45,9 +45,7 @@ class Channels:
     high: Floats
     mean: Floats
     variance: Floats
-    doubt: (
-        float  # of the peaks: their relative variance over the samples, and more if those are few
-    )
+    doubt: float  # the peaks' relative variance over the samples, and more if those are few
     positions: int
 
     @property
@@ -110,8 +108,7 @@ def choose_repair(
 
 
 def _measure(editor: Editor, samples: Sequence[Arrays]) -> dict[str, Channels]:
-    known = (node for node in editor.nodes if node.kind != "other")
-    tensors = list(dict.fromkeys(t for node in known for t in (*node.reads, *node.writes)))
+    tensors = editor.tensors
     rows, positions = defaultdict(list), {}
     for sample in track(samples, "Measuring channels", len(samples)):
         for name, values in editor.observe(sample, tensors).items():
@@ -149,7 +146,8 @@ def _scalable_groups(
     sources: set[str] = set()  # whose writer can divide by a scale
     fixed, after_gates = set(editor.outputs), {gate.writes[0] for gate in opened}
 
-    def join(tensors: Iterable[str], into: list[str]) -> None:
+    def join(tensors: Iterable[str]) -> None:
+        into: list[str] = []
         for tensor in tensors:
             if (members := group.setdefault(tensor, [tensor])) is not into:
                 into += members
@@ -163,12 +161,12 @@ def _scalable_groups(
             # A shortcut from a gate gets a scale of its own: the sum has other wide channels.
             is_sum = len(node.reads) > 1
             shortcuts = [t for t in node.reads if is_sum and after_gates & set(group.get(t, [t]))]
-            join((tensor for tensor in ends if tensor not in shortcuts), [])
+            join(tensor for tensor in ends if tensor not in shortcuts)
         elif node.kind == "product" and len(maps) == 1:  # squeeze-and-excite
             fixed.update(set(node.reads) - set(maps))
-            join([*node.writes, *(maps if editor.rounds_only_inputs else ())], [])
+            join([*node.writes, *(maps if editor.rounds_only_inputs else ())])
         elif node.kind == "convolution" or node in opened:
-            join(node.writes, [])
+            join(node.writes)
             fixed.update(node.reads if node in opened else ())
         else:
             fixed.update(node.writes if node.kind in LAYERS else ends)
