@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cookbook.resolve import diff as diff
     from cookbook.resolve import load as load
     from cookbook.toolchain.build import build as build
+    from cookbook.toolchain.distillation.distill import distill as distill
     from cookbook.toolchain.evaluation.audit import audit as audit
     from cookbook.toolchain.evaluation.compare import compare as compare
     from cookbook.toolchain.evaluation.drift import drift as drift
@@ -29,6 +30,7 @@ _MODULES = {
     "export": "toolchain.export",
     "quantize": "toolchain.quantization.quantize",
     "build": "toolchain.build",
+    "distill": "toolchain.distillation.distill",
     "load": "resolve",
     "Bundle": "bundle.bundle",
     "Library": "library",

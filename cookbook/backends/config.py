@@ -122,6 +122,14 @@ class Quantization(Section):
         return "int4" if self.weight_bits == 4 else "int8"
 
 
+class Correction(Section):
+    """What `distill` learned for an image tower with fewer tokens. A build folds it in."""
+
+    # A shipped name, or the path of a .safetensors file.
+    source: Annotated[str, Field(min_length=1), Cost("its digest says what it is", NO_EFFECT)]
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), Cost("its weights are moved elsewhere")]
+
+
 class RuntimeConfig(Section):
     runtime: Annotated[RuntimeName, Cost("another runtime has other kernels")]
     backend: Annotated[Backend, Cost("another backend has other kernels")]
@@ -136,6 +144,7 @@ class RuntimeConfig(Section):
     builtin_hardswish: Annotated[Flag, Cost("another kernel rounds HardSwish")] = None
     # The tokens that each block of an image tower removes, by merging them into others.
     merges: Annotated[Merges | None, Cost("other tokens are merged")] = None
+    correction: Correction | None = None
 
     @field_validator("runtime")
     @classmethod
@@ -212,6 +221,8 @@ class RuntimeConfig(Section):
 
     def identity(self) -> dict[str, Any]:
         identity = self.hashed(without=("quantization",))
+        if self.correction:
+            identity["correction"] = self.correction.digest
         if self.quantization:
             identity["quantization"] = self.quantization.hashed(without=STEERING)
         return identity

@@ -245,8 +245,8 @@ class SearchSnapshot(BaseSnapshot):
     @field_validator("text_tower")
     @classmethod
     def _words_do_not_merge(cls, tower: RuntimeConfig) -> RuntimeConfig:
-        if tower.merges:
-            raise ValueError("only the image tower merges tokens")
+        if tower.merges or tower.correction:
+            raise ValueError("only the image tower merges tokens, or has a correction")
         return tower
 
     @property

@@ -21,6 +21,7 @@ from cookbook.cli.options import (
     number,
     positive,
     user_path,
+    whole_number,
 )
 from cookbook.core.display import PlainReport, Report, Table
 from cookbook.core.errors import CheckError, InputError, check_choice, needs_extra
@@ -107,6 +108,21 @@ def quantize(parser: Parser) -> Call:
             raise
 
     return call
+
+
+@VERBS.add("Teach an image tower with fewer tokens the full one's answers, on unlabelled photos.")
+def distill(parser: Parser) -> Call:
+    add, whole = parser.add_argument, whole_number(0)
+    add("snapshot", metavar="SNAPSHOT", help="of photo search with SigLIP")
+    add_path(parser, "--photos", "DIR", "varied ones; they need no labels", required=True)
+    add_path(parser, "--out", "DIR", "for the correction and its snapshot", required=True)
+    each = "the tokens that each block removes (default: the snapshot's)"
+    add("--merges", type=lambda text: [*map(whole, text.split(","))], metavar="N,N,...", help=each)
+    add("--size", type=positive, metavar="N", help="of the input (default: the snapshot's)")
+    add("--views", type=positive, default=1600, metavar="N", help="crops (default: %(default)s)")
+    add("--epochs", type=positive, default=2, metavar="N", help="default: %(default)s")
+    add("--seed", type=whole, default=0, metavar="N", help="default: %(default)s")
+    return lambda **keywords: cookbook.distill(**keywords)
 
 
 @VERBS.add("Answer for photos or sentences: their classes, their embeddings, or their boxes.")

@@ -103,7 +103,10 @@ class Towers:
         def attempt(towers: Towers, side: str, settings: RuntimeConfig) -> Towers:
             # A query is one short run, which would not repay loading a GPU.
             settings = settings if side == "image" else settings.changed(backend="cpu")
-            moved = towers.of(towers.snapshot.with_settings(side, settings).changed(results={}))
+            snapshot = towers.snapshot
+            if snapshot.settings(side).correction:  # which a smaller input needs
+                snapshot = snapshot.changed(preprocessing=snapshot.in_float32().preprocessing)
+            moved = towers.of(snapshot.with_settings(side, settings).changed(results={}))
             moved.graph(side)
             return moved
 
@@ -152,10 +155,11 @@ def _check_shapes(snapshot: SearchSnapshot) -> None:
     is_resized = (picture.width, picture.height) != (size, size)
     family = str(architecture.get("family"))
     is_fixed = family in FAMILIES and not family_named(family).resizable
-    if is_fixed and (is_resized or snapshot.image_tower.merges):
+    if is_fixed and (is_resized or snapshot.image_tower.merges or snapshot.image_tower.correction):
         raise InputError(
             "Only SigLIP takes another input size or merges tokens.",
-            f"Set preprocessing.width and height to {size}, and image_tower.merges to null.",
+            f"Set preprocessing.width and height to {size}, and image_tower.merges and "
+            "correction to null.",
         )
     if picture.width != picture.height or (picture.width != size and picture.width % patch):
         raise InputError(

@@ -3,8 +3,8 @@
 Which tokens merge depends on the photo. How many does not, so every shape is static.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +15,14 @@ _ROUNDS = 3
 _SOFTNESS = 0.02  # in cosine distance
 _SIZE_SHARE = 0.9
 _OUT_OF_REACH = 100.0
+
+
+class Stage(NamedTuple):
+    """What leaves a block."""
+
+    tokens: Tensor
+    sizes: Tensor | None  # how many patches each token stands for, once any have merged
+    groups: Tensor | None  # if this block merged, as `choose_groups` returns them
 
 
 class MergingTower(torch.nn.Module):
@@ -37,19 +45,22 @@ class MergingTower(torch.nn.Module):
         self.value_bias = torch.nn.Buffer(value_bias.clone())
 
     def forward(self, pixels: Tensor) -> Tensor:
-        tokens = self.tower.embeddings(pixels)
-        sizes = None  # how many patches each token stands for, once any have merged
+        *_, last = self.stages(pixels)
+        return self.pooled(last)[0]
+
+    def stages(self, pixels: Tensor) -> Iterator[Stage]:
+        tokens, sizes = self.tower.embeddings(pixels), None
         for block, count in zip(self.tower.encoder.layers, self.merges, strict=True):
             normed = block.layer_norm1(tokens)
             update, keys, attention = self._attend(block.self_attn, normed, sizes)
-            tokens = tokens + update
+            tokens, groups = tokens + update, None
             if count:
                 sizes = torch.ones(1, 1, tokens.shape[1]) if sizes is None else sizes
                 received = (sizes @ attention).mean(1).flatten()  # from all patches
-                groups = choose_groups(keys[0], received, count)
+                groups = choose_groups(keys[0].detach(), received.detach(), count)
                 tokens, sizes = merge(tokens, sizes, groups)
             tokens = tokens + block.mlp(block.layer_norm2(tokens))
-        return normalize(self._pool(self.tower.post_layernorm(tokens), sizes), dim=-1)
+            yield Stage(tokens, sizes, groups)
 
     def _attend(self, layer: Any, tokens: Tensor, sizes: Tensor | None) -> tuple[Tensor, ...]:
         parts = [project(tokens) for project in (layer.q_proj, layer.k_proj, layer.v_proj)]
@@ -57,14 +68,15 @@ class MergingTower(torch.nn.Module):
         attention = _softmax(queries @ keys.transpose(2, 3) * layer.scale, sizes, _SIZE_SHARE)
         return layer.out_proj((attention @ values).transpose(1, 2).flatten(2)), parts[1], attention
 
-    def _pool(self, tokens: Tensor, sizes: Tensor | None) -> Tensor:
-        """Run the checkpoint's head, reordered to pool first and so project only one token."""
-        head = self.tower.head
-        pooled = _softmax(self.probes @ tokens.transpose(1, 2), sizes) @ tokens
+    def pooled(self, last: Stage) -> tuple[Tensor, Tensor]:
+        """Return the vector, and the head's attention. It pools first, to project one token."""
+        head, tokens = self.tower.head, self.tower.post_layernorm(last.tokens)
+        attention = _softmax(self.probes @ tokens.transpose(1, 2), last.sizes)
+        pooled = attention @ tokens
         values = (pooled.transpose(0, 1) @ self.to_value).reshape(1, 1, -1) + self.value_bias
         attended = head.attention.out_proj(values)
         result: Tensor = attended + head.mlp(head.layernorm(attended))
-        return result[:, 0]
+        return normalize(result[:, 0], dim=-1), attention
 
 
 def _softmax(scores: Tensor, sizes: Tensor | None, share: float = 1) -> Tensor:

@@ -9,8 +9,11 @@ import torch
 from torch.nn.functional import normalize
 
 from cookbook.bundle.snapshot import SearchSnapshot
+from cookbook.toolchain.models.correction import correction_file, fold_correction
 from cookbook.toolchain.models.family import Family
 from cookbook.toolchain.models.merging import MergingTower
+
+_REGISTER_LENGTH = 3  # times the median
 
 
 class UnitTower(torch.nn.Module):
@@ -46,7 +49,11 @@ class Siglip(Family):
 
     def image_tower(self, model: Any, snapshot: SearchSnapshot | None) -> torch.nn.Module:
         if snapshot:
-            _fit_positions(model.vision_model.embeddings, snapshot.preprocessing.width)
+            correction, size = snapshot.image_tower.correction, snapshot.preprocessing.width
+            # Without a correction, a released snapshot of another size must keep its vectors.
+            fit_positions(model.vision_model.embeddings, size, keep_registers=bool(correction))
+            if correction:
+                fold_correction(model.vision_model, correction_file(correction))
             if merges := snapshot.image_tower.merges:
                 return MergingTower(model.vision_model, merges)
         return UnitTower(model.vision_model)
@@ -58,14 +65,31 @@ class Siglip(Family):
 FAMILY = Siglip()
 
 
-def _fit_positions(embeddings: Any, size: int) -> None:
-    """Interpolate the position embeddings onto another grid of patches."""
-    table = embeddings.position_embedding.weight.detach()
+def fit_positions(embeddings: Any, size: int, *, keep_registers: bool) -> None:
+    """Interpolate the position embeddings onto another grid of patches.
+
+    A few positions have very long embeddings, and the model uses their tokens as registers.
+    Interpolating smears those over their neighbours. `keep_registers` moves them whole.
+    """
+    table = embeddings.position_embedding.weight.detach().clone()
     trained, wanted = math.isqrt(len(table)), size // embeddings.patch_size
-    if wanted != trained:
-        grid = torch.nn.functional.interpolate(
-            table.T.reshape(1, -1, trained, trained), wanted, mode="bicubic", align_corners=True
-        )
-        rows = grid.flatten(2)[0].T.contiguous()
-        embeddings.position_embedding = torch.nn.Embedding.from_pretrained(rows)
-        embeddings.position_ids = torch.arange(len(rows))[None]
+    if wanted == trained:
+        return
+    lengths = table.norm(dim=1)
+    is_register = (lengths > _REGISTER_LENGTH * lengths.median()) & keep_registers
+    registers, places = table[is_register], _grid(trained)[is_register]
+    nearest = torch.cdist(places, _grid(trained)[~is_register]).argmin(1)
+    table[is_register] = table[~is_register][nearest]
+    grid = torch.nn.functional.interpolate(
+        table.T.reshape(1, -1, trained, trained), wanted, mode="bicubic", align_corners=True
+    )
+    rows, free = grid.flatten(2)[0].T.contiguous(), _grid(wanted) * (trained - 1) / (wanted - 1)
+    for register, place in zip(registers, places, strict=True):
+        at = (free - place).square().sum(1).argmin()
+        rows[at], free[at] = register, math.inf
+    embeddings.position_embedding = torch.nn.Embedding.from_pretrained(rows)
+    embeddings.position_ids = torch.arange(len(rows))[None]
+
+
+def _grid(side: int) -> torch.Tensor:
+    return torch.cartesian_prod(*[torch.arange(side, dtype=torch.float64)] * 2)
