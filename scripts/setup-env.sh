@@ -31,13 +31,16 @@ find_conda() {
 }
 
 find_python() {
-    for python in python3.11 python3.12 python3.13 python3; do
-        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    for python in python3.11 python3.12 python3.13 python3.14 python3; do
+        version="$("$python" -c 'import sys; print(*sys.version_info[:2], sep=".")' 2>/dev/null)" ||
+            continue
+        case "$version" in 3.1[1-4])
             echo "$python"
             return
-        fi
+            ;;
+        esac
     done
-    fail "Found neither conda nor Python 3.11 or newer. Install micromamba or Python."
+    fail "Set-up needs conda or Python 3.11 to 3.14, and found Python ${version:-nowhere}. Install micromamba."
 }
 
 # uv is several times quicker. It does not read pip's settings, so behind a mirror it may fail.
@@ -57,6 +60,11 @@ load_own_libstdcxx_first() {
     packages="$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')"
     echo 'import ctypes, sys; ctypes.CDLL(sys.prefix + "/lib/libstdc++.so.6")' >"$packages/libstdcxx.pth"
 }
+
+case "$(uname -sm)" in
+"Linux x86_64" | "Linux aarch64" | "Darwin arm64") ;;
+*) fail "$(uname -sm) is not supported: ONNX Runtime has no wheel for it. Use 64-bit Linux, or macOS on Apple silicon." ;;
+esac
 
 compiler="${CC:-cc}"
 command -v "${compiler%% *}" >/dev/null ||

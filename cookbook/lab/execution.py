@@ -77,8 +77,11 @@ def _run_cells(notebook: Notebook, parameters: dict[str, Any], executed: Path) -
     try:
         with _this_python_as_kernel():
             document = papermill.execute_notebook(
-                notebook.path,
-                executed,
+                # papermill fills in a path's braces.
+                *(
+                    str(path).replace("{", "{{").replace("}", "}}")
+                    for path in (notebook.path, executed)
+                ),
                 parameters=parameters,
                 kernel_name=_KERNEL,
                 language="python",

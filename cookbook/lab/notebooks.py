@@ -10,6 +10,8 @@ from typing import Any, Self
 
 from cookbook.core.cache import shipped
 from cookbook.core.errors import InputError, did_you_mean
+from cookbook.core.platforms import no_wheel
+from cookbook.core.progress import warn
 from cookbook.core.text import read_text
 
 TAKE_AWAY = "take-away"  # the tag of the cells that need nothing of this package
@@ -29,13 +31,15 @@ class Notebook:
     path: Path
     defaults: dict[str, Any]
     small: dict[str, Any]  # the parameters of a quick run
+    needs: tuple[str, ...] = ()  # modules that some platforms lack
 
     @classmethod
     def read(cls, path: Path) -> Self:
         text = read_text(path, _LIMIT_MB)
         try:
             document = json.loads(text)
-            small = document["metadata"].get("cookbook", {}).get("small", {})
+            own = document["metadata"].get("cookbook", {})
+            small, needs = own.get("small", {}), tuple(own.get("needs", ()))
             sources = [
                 "".join(cell["source"])
                 for cell in document["cells"]
@@ -43,7 +47,7 @@ class Notebook:
             ]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is not a Jupyter notebook.", "Name an .ipynb.") from error
-        return cls(path, _literals("\n".join(sources), path), small)
+        return cls(path, _literals("\n".join(sources), path), small, needs)
 
     @property
     def name(self) -> str:
@@ -64,6 +68,17 @@ def find_notebooks(references: Sequence[str]) -> list[Notebook]:
             )
         paths.append(path if path.is_file() else aliases[name])
     return [Notebook.read(path) for path in paths]
+
+
+def runnable(notebooks: Sequence[Notebook]) -> list[Notebook]:
+    """Leave out, and name, those whose converter cannot be installed here."""
+    lacks = {each.name: " ".join(filter(None, map(no_wheel, each.needs))) for each in notebooks}
+    if all(lacks.values()):
+        fix = "Run it on Linux x86-64 with Python 3.11."
+        raise InputError(f"{notebooks[0].name} cannot run here: {lacks[notebooks[0].name]}", fix)
+    for name in filter(lacks.get, lacks):
+        warn(f"{name} is left out: {lacks[name]}")
+    return [notebook for notebook in notebooks if not lacks[notebook.name]]
 
 
 def assign_parameters(
