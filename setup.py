@@ -47,7 +47,7 @@ setup(
         "cookbook": ["py.typed"],
         "cookbook.micro": ["firmware/*", "host/*"],
         "cookbook.vectors": ["*.pyi"],
-        **{name: ["*.*", "results/*.json", "networks/*.json"] for name in SHIPPED},
+        **{name: ["*.*", "results/*.json", "networks/*.json", "corrections/*"] for name in SHIPPED},
     },
     ext_modules=[
         *([OPERATOR] if (platform.system(), platform.machine()) == ("Linux", "x86_64") else []),

@@ -15,3 +15,15 @@ def top_k(
     scores: NDArray[np.float32],
     /,
 ) -> int: ...
+def ceilings(
+    kernel: str,
+    vectors: NDArray[np.float32],
+    codes: NDArray[np.int8],
+    scales: NDArray[np.float32],
+    residuals: NDArray[np.float32],
+    center: NDArray[np.float32],
+    spread: NDArray[np.float32],
+    query: NDArray[np.float32],
+    out: NDArray[np.float32],
+    /,
+) -> int: ...

@@ -1,6 +1,6 @@
 """Cosine search: an int8 scan, then float rescoring of whatever could still win."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, Self, get_args
 
@@ -33,6 +33,8 @@ _MAX_DIMENSION = 65_536
 _MAX_APPROXIMATE_DIMENSION = 4_096  # PCA takes the square of it in memory
 # Below this many bytes of codes, a shard's scan is too short to repay starting its thread.
 _SHARD_BYTES = 16 * 2**20
+_FLOOR_SLACK = 1e-3  # over twice what rounding the query can add to a ceiling
+_FEW_ROWS = 1000  # scoring so many in float costs less than a large scan
 _KERNEL = _scan.kernels()[0]
 
 Ranking = tuple[NDArray[np.int64], Floats]
@@ -134,6 +136,8 @@ class Gallery:
         shards = min(threads or usable_cores(), self._rows.codes.nbytes // _SHARD_BYTES)
         if shards <= 1:
             return self._scan_rows(unit, k, 0, len(self))
+        from concurrent.futures import ThreadPoolExecutor
+
         first, *others = pairwise(len(self) * shard // shards for shard in range(shards + 1))
         with ThreadPoolExecutor(len(others)) as pool:
             running = [pool.submit(self._scan_rows, unit, k, *span) for span in others]
@@ -170,3 +174,52 @@ class Gallery:
         ids, scores = np.empty(count, np.int64), np.empty(count, np.float32)
         _scan.top_k(_KERNEL, *rows, *self._frame, query, ids, scores)
         return ids, scores
+
+
+class Scan:
+    """One query against any number of choices of a gallery's rows. The codes are read once."""
+
+    def __init__(self, gallery: Gallery, query: Floats) -> None:
+        self._gallery, self._query = gallery, gallery._unit_query(query)
+        self.is_approximate = gallery._shortlister is not None
+
+    def best(self, rows: NDArray[np.int64], k: int) -> NDArray[np.int64]:
+        if len(rows) <= k:
+            return rows
+        if self._reads_codes(rows):
+            ceilings = self._ceilings[rows]
+            bar = self._exact(np.sort(rows[np.argpartition(-ceilings, k)[:k]])).min()
+            rows = rows[~(ceilings < bar)]
+        return rows[np.argsort(-self._exact(rows), kind="stable")[:k]]
+
+    def at_least(self, rows: NDArray[np.int64], cosine: float) -> NDArray[np.int64]:
+        sure = np.empty(0, np.int64)
+        if self._reads_codes(rows):
+            rows = rows[self._ceilings[rows] >= cosine]
+            # A score lies as far below its estimate as above it, at most.
+            floors = self._ceilings[rows] - 2 * self._gallery._rows.residuals[rows] - _FLOOR_SLACK
+            sure, rows = rows[floors >= cosine], rows[floors < cosine]
+        return np.append(sure, rows[self._exact(rows) >= cosine])
+
+    def shortlisted(self, k: int) -> NDArray[np.int64]:
+        return self._gallery.search(self._query, k)[0]
+
+    def shortlisted_down_to(self, cosine: float) -> NDArray[np.int64]:
+        k = 64
+        while True:
+            rows, cosines = self._gallery.search(self._query, k)
+            if len(rows) < k or cosines[-1] < cosine:
+                return rows[cosines >= cosine]
+            k *= 4
+
+    def _reads_codes(self, rows: NDArray[np.int64]) -> bool:
+        return len(rows) > _FEW_ROWS or (len(rows) > 0 and "_ceilings" in vars(self))
+
+    def _exact(self, rows: NDArray[np.int64]) -> Floats:
+        return self._gallery._cosines(rows, self._query)
+
+    @cached_property
+    def _ceilings(self) -> Floats:
+        ceilings = np.empty(len(self._gallery), np.float32)
+        _scan.ceilings(_KERNEL, *self._gallery._rows, *self._gallery._frame, self._query, ceilings)
+        return ceilings

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_128
 
 from cookbook.vectors.codes import CodedRows, Frame, encode, fit_frame, row_layout
 from cookbook.vectors.embeddings import Floats
@@ -19,6 +20,7 @@ FORMAT = 2
 _MAGIC = b"CKBKSCAN"
 _HEADER = struct.Struct("<8sIIQ64s")  # magic, format, dimension, rows, stamp
 _ALIGNMENT = 64
+_CHECKSUM_BYTES = 16  # in the padding after the header, where an older release left zeros
 
 Labels = NDArray[np.int64]
 Chunks = Callable[[], Iterable[tuple[Labels, Floats]]]
@@ -47,7 +49,26 @@ def write_gallery(stream: BinaryIO, stamp: str, rows: int, dimension: int, chunk
         arrays: list[NDArray[Any]] = [labels, *encode(vectors, frame)]
         for section, array in enumerate(arrays, start=len(frame)):
             append(section, array)
+    checksum = _checksum(stream)
+    stream.seek(_HEADER.size)
+    stream.write(checksum)
     stream.flush()
+
+
+def is_whole(stream: BinaryIO, *, sealed: bool = True) -> bool:
+    """Check a gallery's file. Unless it must be `sealed`, one without a checksum passes."""
+    stream.seek(_HEADER.size)
+    recorded = stream.read(_CHECKSUM_BYTES)
+    return (not sealed and recorded == bytes(_CHECKSUM_BYTES)) or recorded == _checksum(stream)
+
+
+def _checksum(stream: BinaryIO) -> bytes:
+    stream.seek(0)
+    checksum = xxh3_128(stream.read(_HEADER.size))
+    stream.seek(_CHECKSUM_BYTES, 1)
+    while block := stream.read(2**18):
+        checksum.update(block)
+    return checksum.digest()
 
 
 def map_gallery(stream: BinaryIO) -> Mapped | None:

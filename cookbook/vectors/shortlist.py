@@ -74,17 +74,24 @@ class Shortlister:
         stream.write(_HEADER.pack(_MAGIC, _FORMAT, stamp.encode(), *self._basis.shape, checksum))
         stream.writelines(body)
 
-    @classmethod
-    def read(cls, stream: BinaryIO, stamp: str) -> Self | None:
-        """Read an index, or None unless it is whole and has this stamp: faiss checks nothing."""
+    @staticmethod
+    def is_whole(stream: BinaryIO, stamp: str | None = None) -> bool:
+        """Return whether a file matches its checksum, and has this stamp if one is given."""
         header = stream.read(_HEADER.size).ljust(_HEADER.size)
-        *_, dimension, axes, _ = _HEADER.unpack(header)
+        _, _, own, dimension, axes, _ = _HEADER.unpack(header)
         checksum = zlib.crc32(struct.pack("<II", dimension, axes))
         while block := stream.read(2**20):
             checksum = zlib.crc32(block, checksum)
-        if header != _HEADER.pack(_MAGIC, _FORMAT, stamp.encode(), dimension, axes, checksum):
+        wanted = own if stamp is None else stamp.encode()
+        return header == _HEADER.pack(_MAGIC, _FORMAT, wanted, dimension, axes, checksum)
+
+    @classmethod
+    def read(cls, stream: BinaryIO, stamp: str) -> Self | None:
+        """Read an index, or None unless it is whole and has this stamp: faiss checks nothing."""
+        if not cls.is_whole(stream, stamp):
             return None
-        stream.seek(_HEADER.size)
+        stream.seek(0)
+        *_, dimension, axes, _ = _HEADER.unpack(stream.read(_HEADER.size))
         basis = np.frombuffer(stream.read(4 * dimension * axes), "<f4").reshape(dimension, axes)
         try:
             return cls(basis, faiss.read_index(faiss.PyCallbackIOReader(stream.read)))

@@ -32,10 +32,11 @@ def test_the_native_kernel_equals_the_reference(native):
 
 
 @pytest.mark.emulated
-def test_neon_equals_the_reference_and_this_machine(native, tmp_path):
+def test_each_arm_kernel_equals_the_reference_and_this_machine(native, tmp_path):
     program = compile_check(ARM, tmp_path / "check")
-    output = run(["qemu-aarch64", "-cpu", "cortex-a53", program]).stdout.split()
-    assert output == ["neon", "630", native[2]]
+    for core, kernel in {"cortex-a53": "neon", "cortex-a76": "sdot"}.items():
+        output = run(["qemu-aarch64", "-cpu", core, program]).stdout.split()
+        assert output == [kernel, "630", native[2]]
 
 
 @pytest.mark.emulated
@@ -44,4 +45,4 @@ def test_a_dropped_neon_tail_would_be_caught(tmp_path):
     neon = kernels / "dots_neon.c"
     neon.write_text(neon.read_text().replace("query, body, dim)", "query, body, body)"))
     program = compile_check(ARM, tmp_path / "check", kernels)
-    assert "neon differs" in run(["qemu-aarch64", program], expect=1).stdout
+    assert "neon differs" in run(["qemu-aarch64", "-cpu", "cortex-a53", program], expect=1).stdout

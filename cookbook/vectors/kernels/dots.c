@@ -4,8 +4,10 @@
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #define HAS_NEON() (getauxval(AT_HWCAP) & HWCAP_ASIMD)
+#define HAS_SDOT() (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
 #elif defined(__aarch64__)
 #define HAS_NEON() 1
+#define HAS_SDOT() 1
 #endif
 
 void dots_reference(const int8_t *codes, size_t rows, size_t dim, const int16_t *query,
@@ -18,6 +20,9 @@ size_t dots_available(dots_kernel out[DOTS_MAX_KERNELS]) {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2")) out[count++] = (dots_kernel){"avx2", dots_avx2};
 #elif defined(__aarch64__)
+#ifdef DOTS_WITH_SDOT
+    if (HAS_SDOT()) out[count++] = (dots_kernel){"sdot", dots_sdot};
+#endif
     if (HAS_NEON()) out[count++] = (dots_kernel){"neon", dots_neon};
 #endif
     out[count++] = (dots_kernel){"reference", dots_reference};

@@ -12,14 +12,20 @@
 typedef void dots_fn(const int8_t *codes, size_t rows, size_t dim, const int16_t *query,
                      int32_t *out);
 
-dots_fn dots_reference, dots_avx2, dots_neon;
+dots_fn dots_reference, dots_avx2, dots_neon, dots_sdot;
 
 typedef struct {
     const char *name;
     dots_fn *dots;
 } dots_kernel;
 
-#define DOTS_MAX_KERNELS 2
+/* Clang compiles one function for the dot product only from version 16, unless all may use it. */
+#if defined(__aarch64__) && \
+    (defined(__ARM_FEATURE_DOTPROD) || (defined(__linux__) && !defined(__clang__) && __GNUC__ >= 9))
+#define DOTS_WITH_SDOT
+#endif
+
+#define DOTS_MAX_KERNELS 3
 
 /* Lists the kernels that this CPU can run, fastest first, and returns their number. */
 size_t dots_available(dots_kernel out[DOTS_MAX_KERNELS]);

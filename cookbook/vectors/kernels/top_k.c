@@ -97,22 +97,31 @@ static size_t select_best(const gallery *g, const float *query, float *ceilings,
     return rescored;
 }
 
-size_t top_k(const gallery *g, const float *query, size_t k, dots_fn *dots, int64_t *ids,
-             float *scores) {
+int ceilings_of(const gallery *g, const float *query, dots_fn *dots, float *ceilings) {
     int16_t *rounded = malloc(g->dim * sizeof *rounded);
     int32_t *products = malloc(g->rows * sizeof *products);
-    float *ceilings = malloc(g->rows * sizeof *ceilings);
-    hit *heap = malloc(k * sizeof *heap);
-    size_t rescored = 0;
+    const int has_memory = rounded && products;
 
-    if (rounded && products && ceilings && heap) {
+    if (has_memory) {
         const rounding r = round_query(g, query, rounded);
         const float base = dot_float(g->center, query, g->dim) + ROUNDING_SLACK;
         dots(g->codes, g->rows, g->dim, rounded, products);
         for (size_t row = 0; row < g->rows; row++)
             ceilings[row] =
                 base + g->scales[row] * (r.step * (float)products[row] + r.error) + g->residuals[row];
+    }
+    free(rounded);
+    free(products);
+    return has_memory;
+}
 
+size_t top_k(const gallery *g, const float *query, size_t k, dots_fn *dots, int64_t *ids,
+             float *scores) {
+    float *ceilings = malloc(g->rows * sizeof *ceilings);
+    hit *heap = malloc(k * sizeof *heap);
+    size_t rescored = 0;
+
+    if (ceilings && heap && ceilings_of(g, query, dots, ceilings)) {
         rescored = select_best(g, query, ceilings, heap, k);
         for (size_t left = k; left-- > 0;) {
             ids[left] = heap[0].id;
@@ -121,8 +130,6 @@ size_t top_k(const gallery *g, const float *query, size_t k, dots_fn *dots, int6
             sift_down(heap, left, 0);
         }
     }
-    free(rounded);
-    free(products);
     free(ceilings);
     free(heap);
     return rescored;

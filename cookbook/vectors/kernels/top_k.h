@@ -22,6 +22,9 @@ typedef struct {
     const float *spread;    /* dim */
 } gallery;
 
+/* Writes each row's ceiling. Returns 0 when out of memory. */
+int ceilings_of(const gallery *g, const float *query, dots_fn *dots, float *ceilings);
+
 /* Writes the best k rows, best first, with ties going to the lower row. Needs 1 <= k <= rows.
  * Returns the number of rows that were read in float, or 0 when out of memory. */
 size_t top_k(const gallery *g, const float *query, size_t k, dots_fn *dots, int64_t *ids,
