@@ -33,46 +33,65 @@ class TimedFrame(NamedTuple):
 
 def frame_rate(path: Path) -> float:
     with _opened(path) as stream:
-        return float(stream.average_rate or stream.guessed_rate or _USUAL_FPS)
+        return float(_rate(stream))
 
 
 def read_frames(path: Path) -> Iterator[Pixels]:
     """Yield upright `(height, width, 3)` RGB frames, so that any length fits in memory."""
     with _opened(path) as stream:
         for frame in stream.container.decode(stream):
-            yield _upright(frame)
+            yield upright(frame)
 
 
 def read_timed_frames(source: Path) -> Iterator[TimedFrame]:
     """Read a file, a camera such as /dev/video0, or `STDIN`. Damage ends it, with a warning."""
     with _opened(source, live=True) as stream:
         step, first, seconds = 1 / float(stream.guessed_rate or _USUAL_FPS), None, 0.0
+        is_untimed = stream.container.format.name == "avi"  # it keeps only the order of decoding
         try:
             for number, frame in enumerate(stream.container.decode(stream)):
-                seconds = number * step if frame.time is None else frame.time
+                seconds = number * step if is_untimed or frame.time is None else frame.time
                 first = seconds if first is None else first
-                step = float(frame.duration * stream.time_base) if frame.duration else step
-                yield TimedFrame(seconds - first, partial(_upright, frame))
+                if frame.duration and not is_untimed:
+                    step = float(frame.duration * stream.time_base)
+                yield TimedFrame(seconds - first, partial(upright, frame))
         except av.FFmpegError:
             if first is None:
                 raise
             warn(f"{source} is damaged or cut short after {seconds - first:.1f} s.")
             return
-        read, promised = seconds + step - (first or 0), _promised_seconds(stream)
-        if source.is_file() and promised - read > _MISSING_SECONDS:
+        read, promised = seconds + step - (first or 0), promised_seconds(stream)
+        is_its_own = stream.duration or len(stream.container.streams) == 1
+        if source.is_file() and is_its_own and promised - read > _MISSING_SECONDS:
             warn(f"{source} is cut short: it holds {read:.1f} of {promised:.1f} s.")
 
 
-def _promised_seconds(stream: Any) -> float:
+def _rate(stream: Any) -> Any:
+    # The average of a bare stream is FFmpeg's default, and an AVI's counts its empty frames.
+    rates = [stream.average_rate, stream.guessed_rate]
+    is_counted = stream.container.format.name not in ("avi", "h264", "hevc", "m4v")
+    return next(filter(None, rates if is_counted else rates[::-1]), _USUAL_FPS)
+
+
+def promised_seconds(stream: Any) -> float:
+    """Return a video's length by its header. Where that is the whole file's, sound counts."""
     if stream.duration:
         return float(stream.duration * stream.time_base)
-    alone = len(stream.container.streams) == 1  # sound may outlast the pictures
-    return float(alone and (stream.container.duration or 0) / av.time_base)
+    container = stream.container
+    # Matroska records where it ends, and the others how long they last.
+    start = (container.start_time or 0) if "matroska" in container.format.name else 0
+    return max(float((container.duration or 0) - start) / av.time_base, 0)
 
 
-def _upright(frame: Any) -> Pixels:
+def upright(frame: Any) -> Pixels:
+    """Turn and mirror a frame as its display matrix says."""
     pixels = frame.to_ndarray(format="rgb24")
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    return np.ascontiguousarray(pixels)
 
 
 def check_video_name(path: Path) -> None:
@@ -95,19 +114,25 @@ def write_video(path: Path, frames: Iterable[Pixels], fps: float) -> None:
         container.mux(stream.encode())
 
 
+def open_container(file: Any) -> Any:
+    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+    return av.open(file, mode="r", container_options=options, metadata_errors="replace")
+
+
 @contextmanager
 def _container(path: Path, live: bool) -> Iterator[Any]:
-    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-    opened = partial(av.open, mode="r", container_options=options, metadata_errors="replace")
     if live and path == STDIN:
         # Unbuffered, so that a frame does not wait for the ones behind it.
-        with open(sys.stdin.fileno(), "rb", 0, closefd=False) as pipe, opened(pipe) as container:
+        with (
+            open(sys.stdin.fileno(), "rb", 0, closefd=False) as pipe,
+            open_container(pipe) as container,
+        ):
             yield container
     elif live and path.is_char_device():
         with av.open(str(path), "r", "v4l2") as container:
             yield container
     elif path.is_file():
-        with path.open("rb") as file, opened(file) as container:
+        with path.open("rb") as file, open_container(file) as container:
             yield container
     else:
         raise not_found("video at", path)

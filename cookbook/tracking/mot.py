@@ -65,11 +65,11 @@ class Boxes:
 
 def read_boxes(path: Path) -> Boxes:
     """Read MOTChallenge text. An empty file is a video in which nothing was found."""
-    header, rows = _split(path, read_lines(path))
+    header, rows = _split(path, text := read_lines(path))
     if not rows:
         return Boxes.of([])
-    _check_widths(path, rows, len(header))
     places = _places(path, header) if header else range(min(7, len(rows[0].cells)))
+    _check_widths(path, rows, len(header), 1 + max(place or 0 for place in places), text)
     known = [(at, place) for at, place in enumerate(places) if place is not None]
     cells = [row.cells[place] for row in rows for _, place in known]
     lines = [row.line for row in rows for _ in known]
@@ -130,11 +130,20 @@ def _places(path: Path, header: tuple[str, ...]) -> list[int | None]:
     return places
 
 
-def _check_widths(path: Path, rows: list[Row], headings: int) -> None:
+def _check_widths(path: Path, rows: list[Row], headings: int, needed: int, text: list[str]) -> None:
+    """Cells after the `needed` may be empty, and those at a row's end were dropped."""
+
+    def with_empty(row: Row) -> int:
+        line = text[row.line - 1].rstrip(" \n")
+        return len(row.cells) + len(line) - len(line.rstrip(DELIMITERS))
+
     width = headings or len(rows[0].cells)
     for row in rows:
         count = len(row.cells)
-        if count != width or not (headings or _LEAST_CELLS <= count <= _MOST_CELLS):
+        is_even = count == width or (
+            count >= needed and with_empty(row) == (headings or with_empty(rows[0]))
+        )
+        if not is_even or not (headings or _LEAST_CELLS <= count <= _MOST_CELLS):
             due = width if count != width else f"{_LEAST_CELLS} to {_MOST_CELLS}"
             raise InputError(
                 f"{path}, line {row.line}: {counted(count, 'value')} where {due} are due.",

@@ -1,6 +1,7 @@
 """A connection to the MQTT broker that the user names. It reconnects by itself."""
 
 import re
+import secrets
 import socket
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cookbook.core.errors import InputError, needs_extra
+from cookbook.core.progress import warn
 
 with needs_extra("split", "Talking to a broker"):
     from paho.mqtt.client import Client
@@ -50,13 +52,22 @@ class Broker:
 class Connection:
     """`receive` gets each message's topic and bytes, on the connection's own thread."""
 
-    def __init__(self, broker: Broker, topic: str, receive: Callable[[str, bytes], None]) -> None:
-        self._topic, self._receive = topic, receive
+    def __init__(
+        self,
+        broker: Broker,
+        topic: str,
+        receive: Callable[[str, bytes], None],
+        on_refusal: Callable[[str], None] = warn,
+    ) -> None:
+        self._topic, self._receive, self._on_refusal = topic, receive, on_refusal
         self._ready, self._problem = threading.Event(), ""
         self._sending, self._is_online = threading.Lock(), False
         self._held: list[tuple[str, bytes]] = []
         self._accepted = self._acknowledged = 0
-        client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTProtocolVersion.MQTTv5)
+        self._refusal = ""  # why the broker last refused a message, or to take us back
+        # Some brokers refuse a session without a name. A clean start suits us: we subscribe again.
+        name = f"cookbook{secrets.token_hex(7)}"
+        client = Client(CallbackAPIVersion.VERSION2, name, protocol=MQTTProtocolVersion.MQTTv5)
         self._client = client
         client.on_socket_open, client.on_connect = _without_delay, self._connected
         client.on_subscribe, client.on_message = self._subscribed, self._received
@@ -70,7 +81,7 @@ class Connection:
         try:
             if broker.tls:
                 client.tls_set(str(broker.ca_file) if broker.ca_file else None)
-            client.connect(host, port, keepalive=_PATIENCE, properties=limits)
+            client.connect(host, port, keepalive=_PATIENCE, clean_start=True, properties=limits)
         except (OSError, UnicodeError) as error:
             self._problem = str(error)
         else:
@@ -114,7 +125,9 @@ class Connection:
             self._held, self._is_online = [], True
         self._settle(f"it said '{reasons[0]}' of {self._topic}" if reasons[0].is_failure else "")
 
-    def _published(self, *_: Any) -> None:
+    def _published(self, _client: Client, _data: Any, _id: int, reason: Any, _more: Any) -> None:
+        if reason.is_failure:
+            self._refused(f"The broker refused a message: {str(reason).lower()}")
         self._acknowledged += 1  # without our lock: paho holds its own, which `send` may wait for
 
     def _disconnected(self, *_: Any) -> None:
@@ -125,6 +138,13 @@ class Connection:
         if not self._ready.is_set():
             self._problem = problem
             self._ready.set()
+        elif problem.startswith("it said"):
+            self._refused(f"The broker refused to take us back: {problem}")
+
+    def _refused(self, reason: str) -> None:
+        if reason != self._refusal:
+            self._refusal = reason
+            self._on_refusal(reason)
 
     def _received(self, _client: Client, _data: Any, message: Any) -> None:
         if not message.retain:  # that would be an old stream's

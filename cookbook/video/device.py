@@ -18,6 +18,7 @@ from cookbook.video.server import sampling_of
 from cookbook.video.wire import FORMAT, Encoding, Features, RefusedError, Reply, decode, encode
 
 UNSETTLED = 16  # windows. With that many under way, a file waits for the server
+_ALLOW = "Check the user, and that the broker's access list lets it write to the topic."
 
 
 def frame_message(
@@ -75,8 +76,11 @@ class Device:
         self._window = Window[float](model.video.frames, stride)
         self._waiting: dict[int, _Waiting] = {}
         self._changed, self._refusal = threading.Condition(), ""
+        self._fix = ""
         self.bytes_sent = 0
-        self._connection = Connection(broker, broker.topic(name, "replies"), self._receive)
+        self._connection = Connection(
+            broker, broker.topic(name, "replies"), self._receive, partial(self._refuse, fix=_ALLOW)
+        )
 
     def close(self) -> None:
         self._connection.close()
@@ -118,7 +122,7 @@ class Device:
                     break
                 self._changed.wait(left)
             if self._refusal:
-                raise InputError(f"{self._refusal}.", "Give the device and server the same model.")
+                raise InputError(f"{self._refusal}.", self._fix)
             return None
 
     def _settle(self, number: int, probabilities: tuple[float, ...] = (), lost: str = "") -> None:
@@ -148,7 +152,7 @@ class Device:
         elif len(found) == len(labels) and all(0 <= share <= 1 for share in found):
             self._settle(reply.sequence, found)
 
-    def _refuse(self, reason: str) -> None:
+    def _refuse(self, reason: str, fix: str = "Give the device and server the same model.") -> None:
         with self._changed:
-            self._refusal = reason
+            self._refusal, self._fix = reason, fix
             self._changed.notify()

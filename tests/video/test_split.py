@@ -96,6 +96,25 @@ def test_a_mismatch_reaches_the_user(cli, split, bar_clips, mosquitto):
     assert "Cannot use the broker" in cli.refuses(*words, "--broker", mosquitto.address)
 
 
+def test_a_message_that_the_broker_refuses_is_reported(cli, split, bar_clips, tmp_path):
+    (acl := tmp_path / "acl").write_text("topic read #\n")
+    words = ["video", "classify", split.folder, bar_clips / "right/0.mp4", "--broker"]
+    with local_broker(["allow_anonymous true", f"acl_file {acl}"]) as broker:
+        assert "not authorized" in cli.refuses(*words, broker.address)
+
+
+def test_a_reconnection_has_a_name_and_a_clean_start():
+    settings = ["allow_anonymous true", "allow_zero_length_clientid false"]
+    with local_broker(settings) as broker:
+        heard = queue.Queue()
+        with closing(Connection(Broker(broker.address), "a", lambda _, raw: heard.put(raw))) as own:
+            broker.stop()
+            broker.start()
+            own.send("a", b"back")
+            assert heard.get(timeout=30) == b"back"
+        assert " c1, " in broker._config.with_suffix(".log").read_text()
+
+
 def test_the_commands_with_a_password_and_tls(cli, split, bar_clips, tmp_path, monkeypatch):
     key, certificate, users = (tmp_path / name for name in ("key", "certificate", "users"))
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
