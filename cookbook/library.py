@@ -2,16 +2,17 @@
 
 import re
 import threading
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cookbook.bundle.snapshot import for_search
-from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT
 from cookbook.core.cache import default_library
 from cookbook.core.errors import (
+    CookbookError,
+    DamagedError,
     InputError,
     check_at_least,
     check_choice,
@@ -19,11 +20,12 @@ from cookbook.core.errors import (
     reporting_os_errors,
 )
 from cookbook.core.files import PathLike, atomic_file, to_path
-from cookbook.core.progress import announce
+from cookbook.core.progress import announce, warn
 from cookbook.core.text import fold
-from cookbook.photos.library.folder import has_bundle, reading_library, writing_library
+from cookbook.photos.library.folder import OpenLibrary, has_bundle, reading_library, writing_library
 
 if TYPE_CHECKING:
+    from cookbook.photos.library.duplicates import Duplicates
     from cookbook.photos.library.recording import IndexCounts
     from cookbook.photos.library.reports import PruneReport, SavedDays, Status
     from cookbook.photos.search.result import SearchResult
@@ -74,8 +76,8 @@ class Library:
         """Add folders of photos, embedding only what is new or changed.
 
         Args:
-            folders: May be left out with `bundle`, `backend` or `structure`, which then apply to
-                the photos that are indexed already.
+            folders: With none, the library's known folders are scanned again. `bundle`, `backend`
+                and `structure` then apply to the photos that are indexed already.
             bundle: Anything that `load` takes. By default the library's own, or for a new library
                 `photo-search`. Another bundle upgrades the library.
             threads: Photos at a time. By default one for each core.
@@ -91,6 +93,8 @@ class Library:
         Example:
             library.index("~/Pictures").embedded
         """
+        from cookbook.bundle.snapshot import for_search
+        from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT
         from cookbook.photos.library.indexing import check_folders, index_folders, with_backend
         from cookbook.resolve import load
 
@@ -98,8 +102,7 @@ class Library:
         check_choice("backend", backend or "cpu", ("cpu", "vulkan"))
         check_choice("structure", structure or "auto", ("auto", "exact", "approximate"))
         paths = [to_path(path) for given in folders for path in _several(given)]
-        is_change = (bundle or backend or structure) and has_bundle(self.folder)
-        if not paths and (exclude or include or not is_change):
+        if not paths and not has_bundle(self.folder):
             raise InputError("Nothing to index.", "Name a folder, as in: cookbook index ~/Pictures")
         check_folders(paths, self.folder)
         reference = bundle or (None if has_bundle(self.folder) else DEFAULT_SNAPSHOT)
@@ -130,6 +133,8 @@ class Library:
         today: date | str | None = None,
         birthday: str | None = None,
         exact: bool = False,
+        all: bool = False,
+        sort: Literal["score", "date"] = "score",
         html: PathLike | None = None,
     ) -> "SearchResult":
         """Find photos by a sentence or by an example. Each search sees what is indexed by then.
@@ -137,10 +142,12 @@ class Library:
         Args:
             text: What, when, where and who, in English or Chinese.
             k: How many hits, at most.
-            like: A photo to search by, in place of a sentence.
+            like: A photo to search by, alone or with a sentence.
             today: The day that "last year" is counted from, as a date or `YYYY-MM-DD`.
             birthday: What "my birthday" means, as `MM-DD`.
             exact: Scan every photo, also in a library with an approximate index.
+            all: Return every match and nothing else, whatever `k` is.
+            sort: With `date`, the hits are put in the order of their dates, the newest first.
             html: A file for a gallery of the hits.
 
         Returns:
@@ -149,36 +156,45 @@ class Library:
         Example:
             library.search("a dog on the beach last summer", k=10).hits[0].path
         """
-        if text and like:
-            raise InputError("A sentence and a photo were given.", "Search by one, not both.")
-        if not (like or (isinstance(text, str) and text.strip())):
+        if not isinstance(text, str) or not (like or text.strip()):
             raise InputError("The query is empty.", 'Try: cookbook search "a dog in snow"')
         check_at_least(1, k=k)
-        page = _checked_page(to_path(html), k) if html else None
-        with self._lock:
-            searcher = self.searcher(today, birthday, exact=exact)
-            if like:
-                result = searcher.by_example(to_path(like), k)
-            else:
-                result = searcher.by_text(text, k, last=not self._keep_loaded)
+        check_choice("order", sort, ("score", "date"))
+        page = _checked_page(to_path(html), 1 if all else k) if html else None
+        with self._lock, self._blaming_damage():
+            result = self.searcher(today, birthday, exact=exact).search(
+                text if text.strip() else "",
+                None if all else k,
+                like=to_path(like) if like else None,
+                last=not self._keep_loaded,
+            )
+        result = result.by_date() if sort == "date" else result
         if page:
-            from cookbook.photos.search.result import answer_page
-
-            content = answer_page(result).encode()
-            if page.is_symlink() or (page.exists() and not page.is_file()):  # such as /dev/stdout
-                page.write_bytes(content)
-            else:
-                with atomic_file(page) as stream:
-                    stream.write(content)
-            announce(f"Wrote {page}")
+            _write_page(page, result)
         return result
 
     @reporting_os_errors()
-    def status(self, *, files: bool = False) -> "Status":
+    def duplicates(self) -> "Duplicates":
+        """List copies, and near copies such as a photo that was resized. Nothing is deleted.
+
+        Returns:
+            The `Duplicates`.
+
+        Example:
+            library.duplicates().groups
+        """
+        from cookbook.photos.library.duplicates import find_duplicates
+
+        with self._view() as library:
+            return find_duplicates(library.store, library.active().feature_version)
+
+    @reporting_os_errors()
+    def status(self, *, files: bool = False, verify: bool = False) -> "Status":
         """Report what the library holds, and which files were skipped.
 
         Args:
             files: Also list every file, with its size, date, place and people.
+            verify: Check every file and row of the library against its checksum.
 
         Returns:
             A `Status`.
@@ -186,10 +202,14 @@ class Library:
         Example:
             library.status().counts["photos"]
         """
-        from cookbook.photos.library.reports import library_status
+        from cookbook.photos.library.damage import find_damage
+        from cookbook.photos.library.reports import library_status, with_damage
 
-        with reading_library(self.folder) as library, library.store.transaction():
-            return library_status(library, files=files)
+        if verify and (damage := find_damage(self.folder)):
+            return with_damage(None, self.folder, damage)
+        with self._view() as library:
+            status = library_status(library, files=files)
+        return with_damage(status, self.folder, []) if verify else status
 
     @reporting_os_errors()
     def prune(
@@ -235,6 +255,7 @@ class Library:
         Example:
             library.remember("birthday", "06-07")
         """
+        from cookbook.photos.library.damage import refuse_damage
         from cookbook.photos.library.facts import personal_days, put_personal_day
         from cookbook.photos.library.reports import SavedDays
 
@@ -243,6 +264,7 @@ class Library:
             if changing:
                 if name is None or bool(day) == forget:
                     raise InputError("Give a name with its day, as 'birthday 06-07', or --forget.")
+                refuse_damage(library)
                 saved = personal_days(library.store) if forget else None
                 put_personal_day(library.store, _day_name(name, saved), parsed)
             days = personal_days(library.store)
@@ -251,18 +273,39 @@ class Library:
     def searcher(
         self, today: date | str | None, birthday: str | None, *, exact: bool
     ) -> "Searcher":
-        """Return the held searcher, brought up to date."""
+        """Return the held searcher, with these settings."""
         from cookbook.photos.search.searcher import Searcher
 
         day = None if today is None else _iso_date(today)
         personal = {} if birthday is None else {"birthday": _month_day(birthday)}
-        if self._searcher is None:
-            # Never prepacked: those kernels round differently, and every way in must answer alike.
-            self._searcher = Searcher(self.folder, exact=exact, prepack_weights=False)
-        else:
-            self._searcher.refresh(exact=exact)
-        self._searcher.fixed_today, self._searcher.personal = day, personal
-        return self._searcher
+        # Never prepacked: those kernels round differently, and every way in must answer alike.
+        searcher = self._searcher = self._searcher or Searcher(self.folder, prepack_weights=False)
+        searcher.fixed_today, searcher.personal, searcher.exact = day, personal, exact
+        return searcher
+
+    @contextmanager
+    def _view(self) -> Iterator[OpenLibrary]:
+        with (
+            self._blaming_damage(),
+            reading_library(self.folder) as library,
+            library.store.transaction(),
+        ):
+            yield library
+
+    @contextmanager
+    def _blaming_damage(self) -> Iterator[None]:
+        """Readers check little, so a damaged value may raise anything. Then name the damage."""
+        try:
+            yield
+        except (CookbookError, OSError):
+            raise
+        except Exception as error:
+            from cookbook.photos.library.damage import find_damage
+
+            if not (damage := find_damage(self.folder)):
+                raise
+            first = damage[0]
+            raise DamagedError(f"{first.file} is damaged: {first.problem}.", first.fix) from error
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -313,3 +356,18 @@ def _checked_page(path: Path, k: int) -> Path:
     if path.exists() and path.suffix.lower() not in (".html", ".htm") and path.stat().st_size:
         raise InputError(f"--html would overwrite {path}.", "Name a file that ends in .html.")
     return path
+
+
+def _write_page(page: Path, result: "SearchResult") -> None:
+    from cookbook.photos.search.page import answer_page
+    from cookbook.photos.search.result import MOST_HITS
+
+    if len(result.hits) > MOST_HITS:
+        warn(f"A gallery holds {MOST_HITS} photos, so it has the first of them.")
+    content = answer_page(replace(result, hits=result.hits[:MOST_HITS])).encode()
+    if page.exists() and (not page.is_file() or page.is_relative_to("/dev")):  # such as stdout
+        page.write_bytes(content)
+    else:
+        with atomic_file(page.resolve()) as stream:
+            stream.write(content)
+    announce(f"Wrote {page}")

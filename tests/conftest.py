@@ -16,7 +16,6 @@ from cookbook.cli import main
 from cookbook.resolve import find_snapshot
 from cookbook.toolchain.build import cached_bundle
 from cookbook.toolchain.models.resolve import resolve_model
-from cookbook.toolchain.quantization.planning import without_plans
 
 from helpers import NETWORKS, TODAY, write_clip, write_photos, write_tiny_checkpoint
 
@@ -79,12 +78,18 @@ def tiny_snapshot(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_bundle(tiny_snapshot, tmp_path_factory):
-    return cookbook.build(tiny_snapshot, out=tmp_path_factory.mktemp("bundles") / "float32")
+def tiny_bundle(request, tmp_path_factory):
+    if built := os.environ.get("COOKBOOK_TINY_BUNDLE"):  # for an install without torch
+        return cookbook.load(built)
+    return cookbook.build(
+        request.getfixturevalue("tiny_snapshot"), out=tmp_path_factory.mktemp("bundles") / "float32"
+    )
 
 
 @pytest.fixture(scope="session")
 def tiny_int8_bundle(tiny_snapshot, tmp_path_factory):
+    from cookbook.toolchain.quantization.planning import without_plans
+
     snapshot = without_plans(tiny_snapshot, calibration_size=4)
     return cookbook.build(snapshot, out=tmp_path_factory.mktemp("bundles") / "int8")
 
@@ -180,7 +185,14 @@ def index(cli, tiny_bundle):
 
     def run(*words, bundle=tiny_bundle):
         counts = cli.json("index", *words, "--bundle", bundle.folder)
-        assert set(counts) == {"embedded", "unchanged", "duplicates", "skipped", "missing"}
+        assert set(counts) == {
+            "embedded",
+            "unchanged",
+            "duplicates",
+            "skipped",
+            "missing",
+            "ignored",
+        }
         return {name: count for name, count in counts.items() if count}
 
     return run

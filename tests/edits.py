@@ -48,6 +48,8 @@ def tower(name, outcome):
         "rewrites": (st.sets(st.sampled_from(get_args(Rewrite)), min_size=1).map(sorted), outcome),
         "dynamic": (st.just(True) if name == "text_tower" else ONE_CHOICE, outcome),
         "merges": (ONE_CHOICE if name == "text_tower" else three(st.integers(0, 9)), outcome),
+        "correction.source": (ONE_CHOICE, NOTHING),
+        "correction.digest": (ONE_CHOICE, outcome),
         "channels_last": (ONE_CHOICE, outcome),  # these two on any but a microcontroller
         "builtin_hardswish": (ONE_CHOICE, outcome),
         "precision": (ONE_CHOICE, outcome),  # while it has a plan
@@ -106,6 +108,7 @@ EDITS = {
     "ranking.weights.location": (positive, RANK),
     "ranking.weights.people": (positive, RANK),
     "ranking.weights.freshness": (positive, RANK),
+    "ranking.weights.words": (positive, RANK),
     "ranking.candidates": (counts, RANK),
     "ranking.semantic_span": (positive, RANK),
     "ranking.freshness_half_life_days": (positive, RANK),

@@ -142,6 +142,9 @@ def run(command, *, env=None, expect=0, **options):
 def xmp_packet(attributes="", elements=""):
     spaces = {
         "exif": "http://ns.adobe.com/exif/1.0/",
+        "dc": "http://purl.org/dc/elements/1.1/",
+        "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+        "digiKam": "http://www.digikam.org/ns/1.0/",
         "xmp": "http://ns.adobe.com/xap/1.0/",
         "iptc": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
         "mwg": "http://www.metadataworkinggroup.com/schemas/regions/",

@@ -148,6 +148,7 @@ def test_the_docstrings_examples_run(reader, tiny_bundle, other_bundle):
     for name, item in api_reference.callables():
         (example,) = api_reference.documented(item).examples
         code = example.description.replace("photo-search-fast", str(other_bundle.folder))
+        code = code.replace('out="mine"', 'out="mine", merges=[6, 4], views=8')  # it has none
         names[name] = item
         exec(code.replace("photo-search", str(tiny_bundle.folder)), names)
     assert (names["label"], names["ids"][0]) == ("cat", 0)

@@ -8,8 +8,9 @@ import tomllib
 from importlib import import_module
 
 import pytest
+from packaging.requirements import Requirement
 
-from cookbook.cli import _VERBS
+from cookbook.cli import _verbs
 from cookbook.lab.notebooks import find_notebooks
 from tools import api_reference
 from tools.api_reference import documented
@@ -20,7 +21,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_conda_and_pip_pin_the_same_versions():
-    pip = dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.M))
+    pins = map(Requirement, (ROOT / "constraints.txt").read_text().splitlines())
+    with_conda = {"python_version": "3.11", "python_full_version": "3.11.0"}
+    pip = {
+        p.name: str(p.specifier)[2:] for p in pins if not p.marker or p.marker.evaluate(with_conda)
+    }
     conda = dict(re.findall(r"^  - ([\w-]+)=(\S+)", (ROOT / "environment.yml").read_text(), re.M))
     del conda["python"], conda["pip"]
     conda["torch"] = conda.pop("pytorch-cpu")
@@ -38,7 +43,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in headings
 
 
-@pytest.mark.parametrize("verb", _VERBS)
+@pytest.mark.parametrize("verb", _verbs())
 def test_the_manual_has_every_flag(verb):
     def flags(text):
         return set(re.findall(r"(?<![\w-])--?[a-z]+", text)) - {"-h", "--help", "--json"}

@@ -30,6 +30,7 @@ RESULTS = {
     "bundle.predictions": ("Prediction", "Detection"),
     "toolchain.targets": ("ExportReport",),
     "toolchain.quantization.quantize": ("QuantizationReport",),
+    "toolchain.distillation.distill": ("Distillation",),
     "toolchain.evaluation.compare": ("Comparison",),
     "backends.agreement": ("Agreement",),
     "toolchain.evaluation.audit": ("Audit",),
@@ -41,6 +42,7 @@ RESULTS = {
     "photos.library.recording": ("IndexCounts",),
     "photos.search.result": ("SearchResult",),
     "photos.search.hits": ("Hit",),
+    "photos.library.duplicates": ("Duplicates",),
     "photos.library.reports": ("Status", "PruneReport", "SavedDays"),
 }
 

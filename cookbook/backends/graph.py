@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.backends import RUNTIMES, Runtime
-from cookbook.backends.config import RuntimeConfig
 from cookbook.core.errors import InputError
 from cookbook.core.files import contents_digest
+
+if TYPE_CHECKING:
+    from cookbook.backends.config import RuntimeConfig
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -85,7 +87,7 @@ def run_single(runner: Runner, array: NDArray[Any]) -> NDArray[Any]:
 @dataclass(frozen=True)
 class Graph:
     path: Path
-    settings: RuntimeConfig
+    settings: "RuntimeConfig"
     inputs: Specs
     outputs: Specs
     runtime: Runtime = field(init=False, repr=False)  # held, so that it travels to a subprocess

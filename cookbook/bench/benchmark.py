@@ -18,7 +18,7 @@ from cookbook.inputs.folders import require_photos
 from cookbook.resolve import BundleRef
 
 _USUAL = ("index", "tower", "query", "search", "runtimes", "hardswish")
-NAMES = (*_USUAL, "recall", "library", "gallery", "distances", "quantizers")  # long, or large
+NAMES = (*_USUAL, "recall", "library", "gallery", "distances", "quantizers", "heic", "collection")
 _EXTRAS = {"hardswish": "micro", "distances": "bench,convert", "quantizers": "bench,convert"}
 _COLUMNS = ("runtime", "threads", "cosine_min", "size_mb", "load_ms", "p50_ms", "p95_ms", "peak_mb")
 
@@ -93,8 +93,8 @@ def benchmark(
         what: Bundles to time as they are, or models to export to every runtime and time. Or a
             benchmark's name, such as `index` or `query`. With nothing, the usual six run.
         bundle: The bundle for photo search that a named benchmark uses.
-        photos: For `index`: a folder, in place of made-up 12-megapixel JPEGs. For `quantizers`:
-            one with a `labels.csv` of ImageNet classes, in place of the demo's.
+        photos: For `index` and `heic`: a folder, in place of made-up 12-megapixel photos. For
+            `quantizers`: one with a `labels.csv` of ImageNet classes.
         captions: For `recall` and `gallery`: a CSV, in place of the demo's.
         skip: For `recall`: leave out the first so many photos.
         threads: The cores to use. All by default.

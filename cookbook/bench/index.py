@@ -20,6 +20,7 @@ from cookbook.vectors.embeddings import Embeddings
 
 _PEERS = {"plain": "transformers, plain loop", "tuned": "transformers, tuned"}
 _PEER_MEMORY_PHOTOS = 8
+_PEER_MADE_UP_PHOTOS = 24  # those are all alike, and a peer is timed without its start
 
 
 def run(request: Request) -> list[Row]:
@@ -28,12 +29,13 @@ def run(request: Request) -> list[Row]:
     folder = photos or camera_photos(2 if small else 100)
     sizes = [file.stamp.size for file in walk_photos([folder])]
     count, rounds = len(sizes), 1 if small else 3
+    peer_count = count if photos else min(count, _PEER_MADE_UP_PHOTOS)
 
     def ours(library: Path) -> list[str]:
         options = ["--bundle", bundle.folder, "--library", library, "--threads", threads, "--json"]
         return python("-m", "cookbook", "index", folder, *options)
 
-    def peer(kind: str, limit: int = count) -> list[str]:
+    def peer(kind: str, limit: int = peer_count) -> list[str]:
         return python("-m", f"{__name__}_peers", kind, bundle.folder, folder, threads, limit)
 
     ours_ms: list[float] = []
@@ -49,7 +51,7 @@ def run(request: Request) -> list[Row]:
                 )
             ours_ms.append(timed.seconds * 1e3 / count)
             for kind, times in peer_ms.items():
-                times.append(float(time_command(peer(kind)).stdout) * 1e3 / count)
+                times.append(float(time_command(peer(kind)).stdout) * 1e3 / peer_count)
         announce("Measuring memory")
         memory = peak_memory(ours(Path(scratch, "memory")), rough=small)
         peer_mb = {k: peak_memory(peer(k, _PEER_MEMORY_PHOTOS), rough=small).pss for k in _PEERS}

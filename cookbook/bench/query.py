@@ -1,4 +1,4 @@
-"""A whole `cookbook search` beside a transformers script that answers the same sentence."""
+"""A whole `cookbook search` beside a transformers script, and beside the least that it must do."""
 
 import json
 import tempfile
@@ -6,18 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from cookbook.bench.collection import made_up_library
 from cookbook.bench.harness import Request, Row, compare, peak_memory, python, time_command
-from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_image_encoder
+from cookbook.bundle.text_side import THREADS
 from cookbook.core.progress import announce
-from cookbook.inputs.folders import walk_photos
-from cookbook.inputs.metadata import Capture
 from cookbook.lab.datasets import mix_gallery
-from cookbook.photos.library.folder import writing_library
-from cookbook.photos.library.galleries import refresh_galleries
+from cookbook.photos.library.folder import reading_library
 from cookbook.toolchain.demo import demo_captions
 from cookbook.toolchain.towers import Towers
-from cookbook.vectors.embeddings import Floats
 
 # Only the text tower is loaded, from a local folder, and the vectors are ready in one file.
 _SCRIPT = """
@@ -29,6 +26,20 @@ with torch.inference_mode():
     query = tower(ids)[output][0].numpy()
 print(numpy.argsort(numpy.load(vectors) @ -query)[:10].tolist())
 """  # noqa: E501
+# With the settings that load soonest. It has no tokenizer, no library and no ranking.
+_BARE = """
+import sys, zlib, numpy, onnxruntime
+length, threads, graph, weights = sys.argv[1:]
+checksum = 0
+with open(weights, "rb") as stream:
+    while block := stream.read(2**18):
+        checksum = zlib.crc32(block, checksum)
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = int(threads)
+options.add_session_config_entry("session.disable_prepacking", "1")
+session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+session.run(None, {"tokens": numpy.ones((1, int(length)), numpy.int64)})
+"""
 
 
 def run(request: Request) -> list[Row]:
@@ -40,8 +51,9 @@ def run(request: Request) -> list[Row]:
     vectors, sentences = mix_gallery(real.vectors, count), demo.captions[: 1 if small else 5]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
-        _fill_library(scratch / "library", scratch / "photos", bundle, vectors)
-        np.save(scratch / "vectors.npy", vectors)
+        with reading_library(made_up_library(scratch, bundle, vectors).folder) as library:
+            chunks = library.store.searchable_vectors(snapshot.feature_version)
+            np.save(scratch / "vectors.npy", np.concatenate([rows for _, rows in chunks]))
         ours = python("-m", "cookbook", "search", "--json", "--library", scratch / "library")
         checkpoint = Towers(snapshot).checkpoint
         kind, output, options = checkpoint.family.text_model(vectors.shape[1])
@@ -50,6 +62,14 @@ def run(request: Request) -> list[Row]:
         announce(f"Searching {count:,} photos")
         memory, peer_memory = (peak_memory([*w, sentences[0]], rough=small) for w in (ours, peer))
         runs = [[time_command([*words, text]) for words in (ours, peer)] for text in sentences]
+        beside_bare = []
+        if (graph := snapshot.graph_in(bundle.folder, "text")).runtime.runs_onnx:
+            bare = python("-c", _BARE, length, THREADS, *graph.files)
+            beside_bare = [
+                [time_command(words).seconds * 1e3 for words in ([*ours, text], bare)]
+                for text in sentences * (1 if small else 3)
+            ]
+            bare_mb = peak_memory(bare, rough=small).pss
 
     shared = [
         {int(Path(hit["path"]).stem) for hit in json.loads(own.stdout)["hits"]}
@@ -60,23 +80,9 @@ def run(request: Request) -> list[Row]:
     row = compare(f"query: a whole command over {count:,} photos", "transformers script", *times)
     peaks = {"ours_peak_mb": memory.pss, "ours_peak_rss_mb": memory.rss}
     agreement = {"top_10_shared": float(np.mean([len(hits) for hits in shared]))}
-    return [row | peaks | {"peer_peak_mb": peer_memory.pss} | agreement]
-
-
-def _fill_library(folder: Path, photos: Path, bundle: Bundle, vectors: Floats) -> None:
-    """Store the vectors under empty files: a search only checks that a hit's file exists."""
-    photos.mkdir()
-    for number in range(len(vectors)):
-        (photos / f"{number}.jpg").touch()
-    version = bundle.snapshot.feature_version
-    with writing_library(folder, create=True) as library:
-        library.keep_copy(bundle)
-        store = library.store
-        store.activate(bundle.id, version)
-        with store.transaction(write=True):
-            for file in walk_photos([photos]):
-                path = Path(file.path)
-                store.add_vector(path.stem, (4000, 3000), version, vectors[int(path.stem)])
-                capture = Capture().with_file(path.name, file.stamp.mtime_ns)
-                store.put_photo_file(file, path.stem, capture)
-        refresh_galleries(library, bundle.search_snapshot)
+    rows = [row | peaks | {"peer_peak_mb": peer_memory.pss} | agreement]
+    if beside_bare:
+        peer_name = "a bare script: CRC-32, load, one run"
+        floor = compare(row["case"], peer_name, *map(list, zip(*beside_bare, strict=True)))
+        rows.append(floor | peaks | {"peer_peak_mb": bare_mb, "top_10_shared": None})
+    return rows

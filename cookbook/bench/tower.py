@@ -1,16 +1,19 @@
-"""The image tower against the checkpoint's plain float32 graph on stock ONNX Runtime."""
+"""The image tower against the checkpoint's plain float32 graph, and against ViT-B/32."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
 from cookbook.backends.graph import run_single
 from cookbook.bench.harness import Request, Row, compare
 from cookbook.bundle.snapshot import SearchSnapshot
-from cookbook.core.processes import parallel_map
+from cookbook.core.cache import cached_folder, package_versions
+from cookbook.core.processes import parallel_map, quietly
 from cookbook.core.timing import time_in_turns
 from cookbook.toolchain.demo import check_sample
 from cookbook.toolchain.towers import Towers
@@ -44,7 +47,62 @@ def run(request: Request) -> list[Row]:
         times = {name: [ms / photos for ms in each] for name, each in timings.items()}
         case, own = f"image tower: {photos} photos, {count} threads", times.pop("ours")
         rows += [compare(case, peer, own, theirs) for peer, theirs in times.items()]
-    return rows
+    return [*rows, _beside_vit_b32(request)]
+
+
+def _beside_vit_b32(request: Request) -> Row:
+    """rclip's architecture, on one core and at its quickest batch size. Its weights are random."""
+    snapshot, small = request.bundle.search_snapshot, request.small
+    options, photos = onnxruntime.SessionOptions(), 2 if small else 16
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(_vit_b32(small), options, ["CPUExecutionProvider"])
+    pixels = np.random.default_rng(0).standard_normal((photos, 3, 256, 256), np.float32)
+
+    def in_batches(size: int, _: None) -> None:
+        for start in range(0, photos, size):
+            session.run(None, {"pixels": pixels[start : start + size]})
+
+    runner = snapshot.graph_in(request.bundle.folder, "image").open(1, 2)
+    turns = {str(size): partial(in_batches, size) for size in (1, 4, 8, 16) if size <= photos}
+    best = min((tried := time_in_turns(turns, [None], 1)), key=tried.__getitem__)
+    pair = {"ours": _over(partial(run_single, runner), snapshot, photos, 1), best: turns[best]}
+    times = time_in_turns(pair, [None], 1 if small else 5).values()
+    peer = f"ViT-B/32 at 256 pixels, float32, random weights, batches of {best}"
+    return compare(
+        f"image tower: {photos} photos, 1 threads",
+        peer,
+        *([t / photos for t in ms] for ms in times),
+    )
+
+
+def _vit_b32(small: bool) -> Path:
+    def export(folder: Path) -> None:
+        import torch
+        import transformers
+
+        config = transformers.CLIPVisionConfig(
+            image_size=256,
+            patch_size=32,
+            num_hidden_layers=1 if small else 12,
+            hidden_act="gelu",
+            attn_implementation="eager",
+        )
+        model = transformers.CLIPVisionModelWithProjection(config).eval()
+        with quietly():
+            program = torch.onnx.export(
+                model,
+                (torch.zeros(2, 3, 256, 256),),
+                input_names=["pixels"],
+                dynamic_shapes=({0: "batch"},),
+                opset_version=20,
+            )
+            assert program
+            program.save(folder / "model.onnx", external_data=True)
+
+    return (
+        cached_folder("peers", ["vit-b32", small, package_versions(["torch"])], export)
+        / "model.onnx"
+    )
 
 
 def _over(work: Run, of: SearchSnapshot, photos: int, callers: int) -> Callable[[None], object]:

@@ -46,7 +46,7 @@ from cookbook.core.files import (
 )
 from cookbook.core.text import read_text
 from cookbook.inputs.arrays import to_array
-from cookbook.inputs.folders import SUFFIXES
+from cookbook.inputs.media import PHOTO_SUFFIXES
 from cookbook.inputs.photos import open_photo
 from cookbook.inputs.sentences import SentenceEncoder
 from cookbook.inputs.tokens import Tokenizer
@@ -352,7 +352,7 @@ def _names_a_photo(text: str) -> bool:
     """A mistyped path must be an error, and not a sentence."""
     suffix = os.path.splitext(text)[1].lower()  # noqa: PTH122  any text may come here
     is_file = os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
-    return is_file or suffix in map(bytes.decode, SUFFIXES)
+    return is_file or suffix in map(bytes.decode, PHOTO_SUFFIXES)
 
 
 def read_labels(file: Path) -> list[str]:

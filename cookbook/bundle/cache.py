@@ -12,12 +12,22 @@ from cookbook.bundle.snapshot import RECORDS, SearchSnapshot, Snapshot
 from cookbook.core.cache import cache_path, cached, package_versions, shipped, source_digest
 from cookbook.core.files import file_digest, short_digest
 
-_EXPORTER_SOURCES = ("backends/**/*.py", "inputs/*.py", "toolchain/*.py", "toolchain/models/*.py")
+_EXPORTER_SOURCES = (
+    "backends/**/*.py",
+    "inputs/color.py",
+    "inputs/p*.py",
+    "inputs/tokens.py",
+    "inputs/sentences.py",
+    "inputs/arrays.py",
+    "toolchain/*.py",
+    "toolchain/models/*.py",
+)
 BUNDLE_SOURCES = (
     "bundle/bundle.py",
     "bundle/parts.py",
     "bundle/snapshot.py",
     "bundle/writing.py",
+    "core/files.py",
     "toolchain/quantization/*.py",
 )
 _EXPORTER_PACKAGES = ("torch", "transformers", "timm", "torchvision", "onnx", "onnxscript")
@@ -36,7 +46,9 @@ def exporter_key(settings: RuntimeConfig) -> CacheKey:
 
 
 def gazetteer_key() -> CacheKey:
-    code = source_digest("photos/places/*.py", "core/text.py")
+    code = source_digest(
+        *(f"photos/places/{n}.py" for n in ("compile", "gazetteer", "names")), "core/text.py"
+    )
     names = file_digest(shipped("data") / "place_names.csv")
     return CacheKey([code, names], package_versions(_GAZETTEER_PACKAGES))
 

@@ -1,15 +1,17 @@
 """What differs between two snapshots, and what each difference costs."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cookbook.backends.config import STEERING
 from cookbook.bundle.snapshot import RECORDS, Snapshot, all_costs
 from cookbook.core.display import Blocks, Report, Table, abridged
-from cookbook.core.schema import QUERIES, Cost, Effect, Section
+from cookbook.core.schema import NO_EFFECT, QUERIES, Cost, Effect, Section
 from cookbook.core.text import counted, printable
 
 _TIMING = re.compile(r"(?:^|[._ ])(?:[mun]s|seconds|speedup|latency|timings?|fps)(?:$|[._ ])")
@@ -55,7 +57,10 @@ class Result:
     @property
     def change(self) -> float | None:
         numbers = all(type(value) in (int, float) for value in (self.old, self.new))
-        return float(f"{self.new - self.old:.10g}") if numbers else None
+        with suppress(OverflowError):
+            if numbers and math.isfinite(change := float(f"{self.new - self.old:.10g}")):
+                return change
+        return None
 
     @property
     def is_timing(self) -> bool:
@@ -155,7 +160,7 @@ def _cost(costs: dict[str, Cost], field: str, old: Snapshot, new: Snapshot) -> C
     # A section that one side lacks has the cost of its fields.
     inner = (cost for key, cost in costs.items() if key.startswith(f"{field}."))
     outer = (cost for key, cost in costs.items() if f"{field}.".startswith(f"{key}."))
-    return next(outer, None) or next(inner)
+    return next(outer, None) or min(inner, key=lambda cost: cost.effects == NO_EFFECT)
 
 
 def _for_the_task(cost: Cost, old: Snapshot, new: Snapshot) -> Cost:
@@ -235,7 +240,8 @@ def _sides(change: Change) -> tuple[str, str]:
 def _names(names: list[str] | None, others: list[str] | None) -> str:
     if names is None:
         return "null"
-    own = [name for name in names if name not in (others or ())]
+    shared = set(others or ())
+    own = [name for name in names if name not in shared]
     return counted(len(names), "layer") + (f", with {abridged(own)}" if own else "")
 
 

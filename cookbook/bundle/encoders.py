@@ -9,8 +9,8 @@ from PIL import Image
 
 from cookbook.backends.graph import Runner
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.parts import unit_vector
 from cookbook.bundle.snapshot import SearchSnapshot
+from cookbook.bundle.text_side import THREADS, probe_mark, unit_vector
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import track
@@ -60,7 +60,17 @@ class TextEncoder(_Encoder):
 def load_image_encoder(bundle: Bundle, *, threads: int = 1, callers: int = 1) -> ImageEncoder:
     """Load the image tower. For throughput, keep `threads` at 1 and use `callers` threads."""
     snapshot = bundle.search_snapshot
-    return ImageEncoder(bundle.part("image").open(threads, callers), snapshot)
+    mark = probe_mark(bundle.digests, "image", snapshot.image_tower, prepack_weights=True)
+    return ImageEncoder(bundle.part("image").open(threads, callers, mark=mark), snapshot)
+
+
+def check_probes(bundle: Bundle, sides: Sequence[str]) -> None:
+    """Run the towers' probes as indexing and a search would, unless they have passed here."""
+    for side in sides:
+        settings, prepack = bundle.snapshot.settings(side), side == "image"
+        mark = probe_mark(bundle.digests, side, settings, prepack_weights=prepack)
+        if not (mark and mark.exists()):
+            bundle.part(side).open(THREADS, prepack_weights=prepack, mark=mark)
 
 
 def load_text_encoder(

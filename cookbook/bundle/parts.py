@@ -5,6 +5,7 @@ No checksum can see a runtime upgrade or another CPU's kernels. Running the prob
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from cookbook.backends.agreement import measure_agreement, replay_tolerance, tolerance_for
-from cookbook.backends.graph import Arrays, Graph, Runner, run_single
+from cookbook.backends.graph import Arrays, Graph, Runner
 from cookbook.bundle.snapshot import SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.bundle.text_side import TOKENIZER as TOKENIZER
+from cookbook.bundle.text_side import unit_vector
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.inputs.photos import Pixels, photo_pixels, to_tensor
 from cookbook.inputs.preprocessing import Preprocessing
 from cookbook.inputs.tokens import Tokenizer
-from cookbook.vectors.embeddings import Floats
 
 PROBES = "probes.npz"
-TOKENIZER = "tokenizer.model"
 _SENTENCE = "A red house, with two windows, under the evening sun."
 
 
@@ -46,10 +47,22 @@ class Part:
         assert self.preprocessing
         return [self.pixel_inputs(photo_pixels(photo, self.preprocessing)) for photo in photos]
 
-    def open(self, threads: int = 1, callers: int = 1, *, prepack_weights: bool = True) -> Runner:
-        """Load the graph, and refuse it unless it reproduces its probes on this machine."""
+    def open(
+        self,
+        threads: int = 1,
+        callers: int = 1,
+        *,
+        prepack_weights: bool = True,
+        mark: Path | None = None,
+    ) -> Runner:
+        """Load the graph, and refuse it unless it reproduces its probes on this machine.
+
+        Once it has, the file `mark` is made, and spares later calls the probes.
+        """
         runner = self.graph.open(threads, callers, prepack_weights=prepack_weights)
         if self.graph.runtime.microcontroller:  # its probes do not hold what int8 costs
+            return runner
+        if mark and mark.exists():
             return runner
         found = list(parallel_map(runner.run, self.probes, callers))
         agreement, settings = measure_agreement(self.expected, found), self.graph.settings
@@ -63,6 +76,10 @@ class Part:
                 f"cosine {tolerance.cosine}).",
                 "Install the runtime version that its snapshot.json records, or build it again.",
             )
+        with suppress(OSError):  # without a cache, they run each time
+            if mark:
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
         return runner
 
 
@@ -108,18 +125,6 @@ def write_search_probes(folder: Path, snapshot: SearchSnapshot) -> None:
     # The order shapes the file's digest, and so the name under which a library keeps the bundle.
     stored = {key: stored[key] for key in ("pixels", "image_vectors", "sentences", "text_vectors")}
     np.savez_compressed(folder / PROBES, **stored)  # type: ignore[arg-type]
-
-
-def unit_vector(runner: Runner, tensor: NDArray[Any]) -> Floats:
-    """Run a tower on one input: dynamic int8 scales could span a batch and tie a vector to it."""
-    vector: Floats = run_single(runner, tensor)[0]
-    length = float(np.linalg.norm(vector))
-    if not abs(length - 1) < 1e-3:
-        raise InputError(
-            f"The model is broken on this machine: it gave a vector of length {length:.3g}, not 1.",
-            "Build the bundle again, or try photo-search-fp32.",
-        )
-    return vector
 
 
 def probe_pictures(preprocessing: Preprocessing) -> Pixels:

@@ -140,6 +140,7 @@ class Weights(Section):
     location: Annotated[Weight, Cost("places count differently")] = 0.15
     people: Annotated[Weight, Cost("people count differently")] = 0.25
     freshness: Annotated[Weight, Cost("new files count differently")] = 0.05
+    words: Annotated[Weight, Cost("folders, keywords and captions count differently")] = 0.25
 
 
 class Ranking(Section):

@@ -18,13 +18,13 @@ from cookbook.bundle.snapshot import (
     all_costs,
 )
 from cookbook.core.cache import shipped
-from cookbook.core.errors import InputError, did_you_mean, newer_format
-from cookbook.core.files import MANIFEST, atomic_file, check_replaceable_file
+from cookbook.core.errors import InputError, NewerFormatError, did_you_mean, newer_format
+from cookbook.core.files import FILE_IN_BUNDLE as FILE_IN_BUNDLE
+from cookbook.core.files import MANIFEST, atomic_file, check_replaceable_file, read_manifest
 from cookbook.core.schema import Section
 from cookbook.core.text import read_text
 
 DEFAULT_SNAPSHOT = "photo-search"
-FILE_IN_BUNDLE = "snapshot.json"
 LIMIT_MB = 8
 _FIX = "Fix it in that file."
 
@@ -90,6 +90,17 @@ def save_measurement(snapshot: Snapshot, path: Path, **records: Any) -> None:
     """Write a bundle's snapshot with what was measured: its `results`, `data` and `seeds`."""
     measured = snapshot.changed(**{"seeds": {}, "tolerances": {}, **records})
     save_snapshot(measured.with_versions(built_here=False), path)
+
+
+def refuse_newer(path: Path) -> None:
+    """Refuse a snapshot or a bundle of a later release, before it is replaced or deleted."""
+    for read in (read_manifest, read_snapshot) if path.is_dir() else (read_snapshot,):
+        try:
+            read(path)
+        except NewerFormatError:
+            raise
+        except InputError:
+            continue  # absent or damaged, so nothing is lost with it
 
 
 def check_replaceable_snapshot(path: Path) -> None:

@@ -8,7 +8,7 @@ from cookbook.backends import RUNTIMES
 from cookbook.bundle.bundle import EXTRAS, LABELS, config_files
 from cookbook.bundle.parts import PROBES
 from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, Snapshot
-from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, snapshot_text
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, refuse_newer, snapshot_text
 from cookbook.core.errors import DamagedError, InputError
 from cookbook.core.files import MANIFEST, atomic_folder, read_manifest, write_manifest
 
@@ -37,6 +37,7 @@ def check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, and a bundle is a folder.", "Choose another --out.")
+    refuse_newer(folder)
     names = {path.name for path in folder.iterdir()} - {".DS_Store", "Thumbs.db"}
     try:
         ours = {MANIFEST, *read_manifest(folder)}

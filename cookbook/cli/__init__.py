@@ -9,14 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cookbook
-from cookbook.cli import applications, library, toolchain
+from cookbook.cli import library
 from cookbook.cli.options import Verb, complain, show
 from cookbook.core.display import Report
 from cookbook.core.errors import CheckError, InputError, did_you_mean, reporting_os_errors
 
 __all__ = ["main"]
-
-_VERBS: dict[str, Verb] = {**library.VERBS, **toolchain.VERBS, **applications.VERBS}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -63,14 +61,24 @@ def _takes_format(call: Callable[..., Any]) -> bool:
     return "as_json" in inspect.signature(call).parameters
 
 
+def _verbs(first_word: str = "") -> dict[str, Verb]:
+    """Return all verbs, or only the library's that is named: a search should start at once."""
+    if first_word in library.VERBS:
+        return {first_word: library.VERBS[first_word]}
+    from cookbook.cli import applications, toolchain
+
+    return {**library.VERBS, **toolchain.VERBS, **applications.VERBS}
+
+
 def _parsed(words: list[str]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    known = _verbs(*words[:1])
     parser = argparse.ArgumentParser(
         prog="cookbook",
         description="Put a PyTorch model on a device, and search your photos with it offline.",
     )
     parser.add_argument("--version", action="version", version=cookbook.__version__)
     verbs, calls = parser.add_subparsers(metavar="VERB", required=True), {}
-    for name, verb in _VERBS.items():
+    for name, verb in known.items():
         # No abbreviations: a flag added later would break the scripts that use them.
         options = verbs.add_parser(name, help=verb.help, description=verb.help, allow_abbrev=False)
         calls[name] = verb.declare(options)
@@ -78,6 +86,6 @@ def _parsed(words: list[str]) -> tuple[Callable[..., Any], dict[str, Any]]:
     if not words or words[0].startswith("-"):
         parser.parse_args(words or ["--help"])
     name, *rest = words
-    if name not in _VERBS:
-        raise InputError(f"There is no verb '{name}'.", f"{did_you_mean(name, _VERBS)} See --help.")
+    if name not in known:
+        raise InputError(f"There is no verb '{name}'.", f"{did_you_mean(name, known)} See --help.")
     return calls[name], vars(verbs.choices[name].parse_intermixed_args(rest))

@@ -1,5 +1,6 @@
 """The verbs of photo search. Each calls a method of `Library`."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from cookbook.core.display import PlainReport, Report
 from cookbook.core.errors import InputError
 from cookbook.core.processes import release_large_blocks_at_once
 from cookbook.core.progress import announce, warn
+from cookbook.core.text import printable
 
 VERBS = Verbs()
 
@@ -18,7 +20,7 @@ VERBS = Verbs()
 @VERBS.add("Add folders of photos to a library, embedding only what is new or changed.")
 def index(parser: Parser) -> Call:
     add = parser.add_argument
-    alone = "may be left out with --bundle or --structure, which then apply to the indexed photos"
+    alone = "with none, the library's known folders are scanned again"
     add("folders", nargs="*", type=user_path, metavar="DIR", help=alone)
     add_library(parser)
     own = "the library's own, and photo-search for a new library"
@@ -44,18 +46,26 @@ def search(parser: Parser) -> Call:
     add = parser.add_argument
     said = "what, when, where and who; - reads a query a line and prints a JSON object a line"
     add("words", nargs="*", metavar="TEXT", help=said)
-    add("--like", type=user_path, metavar="PHOTO", help="search by this photo")
+    add("--like", type=user_path, metavar="PHOTO", help="search by this photo, too")
     add_library(parser)
     add("-k", type=positive, default=10, metavar="N", help="hits (default: 10)")
     add("--today", metavar="DATE", help='the day that "last year" is counted from')
     add("--birthday", metavar="MM-DD", help='what "my birthday" means')
     add("--html", type=user_path, metavar="FILE", help="also write a gallery")
     add("--exact", action="store_true", help="scan every photo, also in a very large library")
+    add("--all", action="store_true", help="every match and nothing else, in place of -k")
+    add("--sort", choices=("score", "date"), default="score", help="default: %(default)s")
+    add("--paths", action="store_true", help="print only each hit's path, for a pipe")
+    add("-0", dest="null", action="store_true", help="as --paths, ending each with a zero byte")
 
-    def call(library: Path, words: list[str], as_json: bool, **keywords: Any) -> Iterator[Report]:
+    def call(
+        library: Path, words: list[str], as_json: bool, paths: bool, null: bool, **keywords: Any
+    ) -> Iterator[Report]:
+        if (paths or null) and (as_json or words == ["-"]):
+            raise InputError("--paths and -0 print no JSON.", "Choose one or the other.")
         opened = cookbook.Library(library, keep_loaded=False)
         if words == ["-"] and not keywords["like"]:
-            _answer_lines(opened, **keywords)
+            _answer_lines(library, **keywords)
             return
         result = opened.search(" ".join(words), **keywords)
         if result.query.has_conditions and not as_json:
@@ -63,26 +73,40 @@ def search(parser: Parser) -> Call:
             announce(f"Read as {'; '.join(parts)}")
         for note in result.notes:
             warn(note)
-        yield result
+        if result.total and not as_json:
+            is_cut = result.total > sum(hit.matches for hit in result.hits)
+            announce(result.summary + (" --all lists them." if is_cut else ""))
+        if paths or null:
+            _print_paths([hit.photo.path for hit in result.hits], b"\0" if null else b"\n")
+        else:
+            yield result
 
     return call
 
 
-def _answer_lines(
-    library: "cookbook.Library", k: int, html: Path | None, like: None, **keywords: Any
-) -> None:
+def _print_paths(paths: list[str], end: bytes) -> None:
+    """A pipe gets each name's own bytes, and a terminal nothing that it would obey."""
+    if end == b"\n" and any("\n" in path for path in paths):
+        raise InputError("A hit's path has a line break in it.", "Use -0 in place of --paths.")
+    shown = map(printable, paths) if sys.stdout.isatty() else paths
+    sys.stdout.buffer.write(b"".join(os.fsencode(path) + end for path in shown))
+    sys.stdout.buffer.flush()
+
+
+def _answer_lines(folder: Path, html: Path | None, **keywords: Any) -> None:
     """Print one object for every line, a bad one too, so that answers stay in step with queries."""
     from cookbook.photos.search.parsing.query import Query
     from cookbook.photos.search.result import SearchResult
 
     if html:
         raise InputError("--html shows one query.", "Give it as TEXT, not on stdin.")
-    searcher = library.searcher(**keywords)
-    _ = searcher.text_encoder  # a broken model ends the command, and is no fault of one line
+    library = cookbook.Library(folder)
+    # A broken model ends the command, and is no fault of one line.
+    library.searcher(keywords["today"], keywords["birthday"], exact=keywords["exact"]).load()
     for line in sys.stdin.buffer:
         text, failure = line.decode("utf-8-sig", errors="replace").strip(), {}
         try:
-            result = searcher.by_text(text, k)
+            result = library.search(text, **keywords)
         except InputError as error:
             result, failure = SearchResult(Query(text)), {"error": str(error)}
         for note in (*result.notes, *failure.values()):
@@ -94,7 +118,14 @@ def _answer_lines(
 def status(parser: Parser) -> Call:
     add_library(parser)
     parser.add_argument("--files", action="store_true", help="list every file")
+    parser.add_argument("--verify", action="store_true", help="check everything for damage")
     return lambda library, **keywords: cookbook.Library(library).status(**keywords)
+
+
+@VERBS.add("List a library's copies and near copies. Nothing is deleted.")
+def duplicates(parser: Parser) -> Call:
+    add_library(parser)
+    return lambda library: cookbook.Library(library).duplicates()
 
 
 @VERBS.add("Save a yearly date, such as your birthday, for searches to use. Alone, list them.")

@@ -260,7 +260,7 @@ def run(parser: Parser) -> Call:
 def bench(parser: Parser) -> Call:
     add = parser.add_argument
     names = "index, tower, query, search, runtimes, hardswish, recall, library, gallery, distances"
-    names += ", quantizers"
+    names += ", quantizers, heic, collection"
     add("name", nargs="?", metavar="NAME", help=f"{names} (default: the first six)")
     models = "for runtimes: bundles, or models to export (default: MobileNetV3-Small)"
     add("models", nargs="*", metavar="MODEL", help=models)
@@ -268,7 +268,9 @@ def bench(parser: Parser) -> Call:
     add("--max-mb", type=amount, metavar="MB", help="a budget for peak memory")
     add("--max-ms", type=amount, metavar="MS", help="a budget for p95 latency")
     add("--bundle", default="photo-search", help="default: %(default)s")
-    photos = "for index, or with a labels.csv for quantizers (default: from the demo photos)"
+    photos = (
+        "for index and heic, or with a labels.csv for quantizers (default: from the demo photos)"
+    )
     add("--photos", type=user_path, metavar="DIR", help=photos)
     captions = "for recall and gallery: the photos and the queries (default: the demo's)"
     add("--captions", type=user_path, metavar="CSV", help=captions)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
 from typing import Any
+
+from cookbook.core.platforms import no_wheel
 
 __all__ = ["CheckError", "InputError"]
 
@@ -48,6 +49,10 @@ class DamagedError(InputError):
     """A file is missing, or is not the one that was written."""
 
 
+class NewerFormatError(InputError):
+    """A later release wrote the file."""
+
+
 @contextmanager
 def reporting_os_errors() -> Iterator[None]:
     """Raise a missing file, a permission or a full disk as an `InputError`. Also a decorator."""
@@ -76,12 +81,14 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the nearest known word, or "" if none is near."""
+    from difflib import get_close_matches
+
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def newer_format(what: str, found: int, known: int) -> InputError:
-    return InputError(
+    return NewerFormatError(
         f"{what} has format {found}, and this release reads formats up to {known}.",
         "It was left untouched. Upgrade edge-cookbook to open it.",
     )
@@ -95,6 +102,9 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (error.name or "").startswith("cookbook"):
             raise
+        if lack := no_wheel(error.name or ""):
+            fix = "Do this on Linux x86-64 with Python 3.11, and copy the result here."
+            raise InputError(f"{purpose} is not possible here: {lack}", fix) from error
         raise InputError(
             f"{purpose} needs the '{extra}' extra, and {error.name} is not installed.",
             f"In a clone of the project, run: pip install '.[{extra}]'",

@@ -12,9 +12,10 @@ _WARNING = "warning: "
 
 def announce(message: str) -> None:
     """Write a line of its own, above any bar that is being drawn."""
-    from tqdm import tqdm
-
-    tqdm.write(printable(message), file=sys.stderr)
+    bars = getattr(
+        sys.modules.get("tqdm"), "tqdm", None
+    )  # slow to import, and there is no bar without it
+    (bars.write if bars else print)(printable(message), file=sys.stderr)
     sys.stderr.flush()
 
 
@@ -43,5 +44,5 @@ def track(items: Iterable[Item], label: str | None, total: int) -> Iterator[Item
         mininterval=0.5 if watched else 15,
         maxinterval=30,
         smoothing=0.05,
-        bar_format="{desc}: {bar:24} {n_fmt}/{total_fmt} [{elapsed}<{remaining}]",
+        bar_format="{desc}: {bar:24} {n_fmt}/{total_fmt} [{elapsed}, and {remaining} left]",
     )

@@ -24,38 +24,29 @@ _PLAIN = dict(zip("øłđðħı\u2018\u2019\u201c\u201d\u2013\u2014", "olddhi''\
 
 
 def read_text(path: Path, limit_mb: int) -> str:
-    """Read UTF-8, UTF-16 or Western Windows text, with any line endings."""
+    """Read UTF-8, or the Unicode that a byte order mark names, with any line endings."""
+    return decode_text(read_bytes(path, limit_mb), str(path), limit_mb)
+
+
+def read_bytes(path: Path, limit_mb: int) -> bytes:
+    """Read to just past the limit."""
     try:
         with path.open("rb") as stream:
-            raw = stream.read(limit_mb * 2**20 + 1)
+            return stream.read(limit_mb * 2**20 + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-    return decode_text(raw, str(path), limit_mb)
 
 
-def decode_text(raw: bytes, origin: str, limit_mb: int) -> str:
+def decode_text(raw: bytes, origin: str, limit_mb: int, unmarked: str = "utf-8") -> str:
     if len(raw) > limit_mb * 2**20:
         raise too_large(origin, limit_mb)
     try:
-        text = _decode(raw)
+        text = raw.decode(next((_MARKS[m] for m in _MARKS if raw.startswith(m)), unmarked))
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{origin} is not text in a known encoding.", "Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def _decode(raw: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return raw.decode(encoding)
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        # Western accents stand alone. Runs of high bytes are another script's code page.
-        if re.search(rb"[\x80-\xff]{4}", raw):
-            raise
-        return raw.decode("cp1252")
 
 
 def printable(text: object) -> str:
@@ -71,7 +62,11 @@ def html_text(text: object) -> str:
 
 def _is_unsafe(character: str) -> bool:
     is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-    return is_control or unicodedata.bidirectional(character) in _BIDI_CONTROLS
+    return (
+        is_control
+        or character in "\ufffe\uffff"
+        or unicodedata.bidirectional(character) in _BIDI_CONTROLS
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,10 +1,14 @@
 """Local times as cameras and programs write them: in a tag, or in a file's name."""
 
 import re
-from datetime import date, datetime
+import time
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 # What follows the seconds is a fraction or a zone. The clock on the wall is wanted, so both go.
 _TAG = re.compile(r"\s*(\d{4})\D(\d\d)\D(\d\d)(?:\D+(\d\d)\D(\d\d)(?::(\d\d))?|\s*$|[\s:\0]+$)")
+_PARTIAL = re.compile(r"\s*(\d{4})(?:[-:](\d\d))?[-:\s0\0]*")
+_UNIX_MILLISECONDS = re.compile(r"(?<!\d)1[1-9]\d{11}(?!\d)")
 _NAME = re.compile(
     r"(?<!\d)(?P<year>(?:19|20)\d\d)(?P<gap>[-_. ]?)(?P<month>\d\d)(?P=gap)(?P<day>\d\d)"
     r"(?:(?:\s+at\s+|[-_. T]*)(?P<hour>\d\d|\d(?=[-_.:h]))[-_.:h]?(?P<minute>\d\d)[-_.:m]?"
@@ -17,24 +21,57 @@ _EPOCHS = (datetime(1904, 1, 1), datetime(1970, 1, 1))
 _FIRST_YEAR = 1826
 
 
-def time_in_tag(text: object) -> str | None:
-    """Parse an EXIF or XMP date to ISO 8601 without a zone. None if blank or impossible."""
+class Taken(NamedTuple):
+    first: str  # ISO 8601 without a zone
+    last: str | None = None  # of a year or a month, where no more is known
+
+
+def time_in_tag(text: object) -> Taken | None:
+    """Parse an EXIF, XMP or PNG date. None if it is blank or impossible."""
     if isinstance(text, bytes):
         text = text.decode(errors="replace")
-    match = _TAG.match(text) if isinstance(text, str) else None
-    return _iso(*(int(part or 0) for part in match.groups())) if match else None
+    if not isinstance(text, str):
+        return None
+    if match := _PARTIAL.fullmatch(text):
+        return _year_or_month(int(match[1]), int(match[2] or 0))
+    if match := _TAG.match(text):
+        return _time(*(int(part or 0) for part in match.groups()))
+    from email.utils import parsedate  # PNG recommends the form of mail
+
+    parts = parsedate(text)
+    return _time(*parts[:6]) if parts else None
 
 
-def time_in_name(name: str) -> str | None:
+def time_in_name(name: str, lat: float | None = None, lon: float | None = None) -> Taken | None:
     """Parse a name such as `IMG_20240607_181500` or `Screenshot 2024-06-07 at 6.15.00 PM`."""
-    for match in _NAME.finditer(_HASH.sub("#", name)):
+    name = _HASH.sub("#", name)
+    for match in _NAME.finditer(name):
         day = (int(match["year"]), int(match["month"]), int(match["day"]))
         hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
         if match["half"]:
             hour = hour % 12 + 12 * (match["half"].lower() == "p")
-        if found := _iso(*day, hour, minute, second) or _iso(*day, 0, 0, 0):
+        if found := _time(*day, hour, minute, second) or _time(*day, 0, 0, 0):
             return found
-    return None
+    stamp = _UNIX_MILLISECONDS.search(name)
+    is_past = stamp and int(stamp[0]) / 1000 < time.time()
+    return local_time(int(stamp[0]) / 1000, lat, lon) if stamp and is_past else None
+
+
+def local_time(seconds: float, lat: float | None, lon: float | None) -> Taken | None:
+    """Return a Unix time as the clocks at a position showed it, or without one this machine's."""
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    if not seconds:  # it stands for unknown
+        return None
+    try:
+        zone = None
+        if lat is not None and lon is not None:
+            from tzfpy import get_tz  # it takes 35 MB
+
+            zone = ZoneInfo(get_tz(lon, lat) or "UTC")
+        return _time(*datetime.fromtimestamp(seconds, zone).timetuple()[:6])
+    except (OverflowError, OSError, ValueError, ZoneInfoNotFoundError):
+        return None
 
 
 def time_of_change(mtime_ns: int) -> str | None:
@@ -53,9 +90,17 @@ def days_old(mtime: float, today: date) -> int:
     return (today - (date.fromisoformat(changed[:10]) if changed else date.min)).days
 
 
-def _iso(year: int, month: int, day: int, hour: int, minute: int, second: int) -> str | None:
+def _time(year: int, month: int, day: int, hour: int, minute: int, second: int) -> Taken | None:
     try:
-        time = datetime(year, month, day, hour, minute, second)
-    except ValueError:
+        moment = datetime(year, month, day, hour, minute, second)
+    except (ValueError, OverflowError):
         return None
-    return None if time in _EPOCHS or year < _FIRST_YEAR else time.isoformat()
+    return None if moment in _EPOCHS or year < _FIRST_YEAR else Taken(moment.isoformat())
+
+
+def _year_or_month(year: int, month: int) -> Taken | None:
+    if not _FIRST_YEAR <= year < 9999 or month > 12:
+        return None
+    after = datetime(year, month + 1, 1) if 0 < month < 12 else datetime(year + 1, 1, 1)
+    first, last = datetime(year, month or 1, 1), after - timedelta(seconds=1)
+    return Taken(first.isoformat(), last.isoformat())

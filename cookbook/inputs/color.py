@@ -2,9 +2,12 @@
 
 import io
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from PIL import Image, ImageCms
+
+_SAME_COLOUR = 8  # levels. Variants of sRGB differ by less, and Display P3 by more
 
 
 def flatten(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
@@ -40,8 +43,18 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """Return the transform to sRGB. None if the profile is sRGB, broken or of another mode."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if ImageCms.getProfileDescription(source).lower().startswith("srgb"):
-            return None
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+        is_called_srgb = ImageCms.getProfileDescription(source).lower().startswith("srgb")
+        return None if is_called_srgb and _changes_nothing(transform, mode) else transform
     except (OSError, ImageCms.PyCMSError):
         return None
+
+
+def _changes_nothing(transform: ImageCms.ImageCmsTransform, mode: str) -> bool:
+    """A name proves nothing: some phones call Display P3 "sRGB EOTF with DCI-P3 Color Gamut"."""
+    levels = np.array(list(product((64, 128, 192), repeat=3)), np.uint8)
+    colours = Image.fromarray(levels[None]).convert(mode)
+    before, after = (
+        np.asarray(each, int) for each in (colours.convert("RGB"), transform.apply(colours))
+    )
+    return bool(np.abs(before - after).max() <= _SAME_COLOUR)

@@ -1,89 +1,149 @@
-"""When, where and of whom a photo was taken. Whatever is absent or unusable is None."""
+"""When, where and of whom a photo was taken, from its own tags, its sidecars and its name."""
 
-import os
-import stat
-from collections.abc import Container
+import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, IptcImagePlugin
 
-from cookbook.core.progress import warn
-from cookbook.core.text import read_text
-from cookbook.inputs.clock import time_in_name, time_in_tag, time_of_change
-from cookbook.inputs.xmp import Xmp, parse_xmp
+from cookbook.inputs.capture import Capture, FoundFile, LabelKind, Source
+from cookbook.inputs.clock import Taken, local_time, time_in_name, time_in_tag, time_of_change
+from cookbook.inputs.sidecars import with_sidecars
+from cookbook.inputs.xmp import with_xmp
 
-# Where a date may come from, the most trusted first.
-DATE_SOURCES = ("exif", "xmp-sidecar", "xmp", "filename", "exif-modified", "mtime")
-_LIMIT_MB = 16
+_TAG, _GPS = ExifTags.Base, ExifTags.GPS
+_WINDOWS_LABELS: dict[int, LabelKind] = {
+    _TAG.XPTitle: "title",
+    _TAG.XPSubject: "caption",
+    _TAG.XPComment: "caption",
+    _TAG.XPKeywords: "keyword",
+}
+_IPTC_LABELS: dict[LabelKind, tuple[int, ...]] = {
+    "title": (5, 105),
+    "keyword": (25,),
+    "caption": (120,),
+    "place": (90, 92, 95, 101),
+}
+_IPTC_DATE, _IPTC_TIME, _IPTC_CHARSET, _IPTC_UTF_8 = (2, 55), (2, 60), (1, 90), b"\x1b%G"
+_CAMERAS_OWN_CAPTION = re.compile(r"digital ?camera|\bdsc\b|^default$|^dcim\b", re.I)
+_SCREENSHOT = re.compile(
+    r"screen[ _-]?(?:shot|capture)|bildschirmfoto|capture d.[ée]|captura de pantalla|截屏|截图",
+    re.I,
+)
 
 
-@dataclass(frozen=True)
-class Capture:
-    taken_at: str | None = None  # ISO 8601, local time
-    taken_at_source: str | None = None
-    lat: float | None = None
-    lon: float | None = None
-    people: tuple[str, ...] = ()
-
-    def with_date(self, taken_at: str | None, source: str) -> Self:
-        """Take the date, unless a more trusted source gave one."""
-        held = DATE_SOURCES.index(self.taken_at_source) if self.taken_at_source else None
-        if taken_at and (held is None or DATE_SOURCES.index(source) < held):
-            return replace(self, taken_at=taken_at, taken_at_source=source)
-        return self
-
-    def with_position(self, lat: float | None, lon: float | None) -> Self:
-        """Take the position, unless there is one. Cameras without a fix write zeros."""
-        if self.lat is not None or lat is None or lon is None or lat == lon == 0:
-            return self
-        return replace(self, lat=lat, lon=lon) if abs(lat) <= 90 and abs(lon) <= 180 else self
-
-    def with_xmp(self, xmp: Xmp, source: str) -> Self:
-        capture = self.with_date(xmp.taken_at, source).with_position(xmp.lat, xmp.lon)
-        return replace(capture, people=tuple(sorted({*self.people, *xmp.people})))
-
-    def with_file(self, name: str, mtime_ns: int) -> Self:
-        named = self.with_date(time_in_name(name), "filename")
-        return named.with_date(time_of_change(mtime_ns), "mtime")
+def completed(capture: Capture, file: FoundFile, *, warns: bool = True) -> Capture:
+    """Add what lies outside a file's content: its sidecars, its name and its mtime."""
+    path, capture = Path(file.path), with_sidecars(capture, file, warns=warns)
+    capture = capture.with_date(time_in_name(path.name, capture.lat, capture.lon), Source.NAME)
+    if not capture.taken_at and (changed := time_of_change(file.stamp.mtime_ns)):
+        capture = capture.with_date(Taken(changed), Source.MTIME)
+    named_so = _SCREENSHOT.search(path.name) or path.parent.name.lower() == "screenshots"
+    if named_so and capture.kind == "photo":
+        capture = replace(capture, kind="screenshot")
+    return capture.with_labels("name", path.stem)
 
 
 def read_orientation(image: Image.Image) -> int:
-    orientation = _tags(image).get(ExifTags.Base.Orientation)
+    orientation = _tags(_exif_of(image)).get(_TAG.Orientation)
     return orientation if isinstance(orientation, int) else 1
 
 
 def read_capture(image: Image.Image) -> Capture:
-    """Read the picture's own EXIF and XMP."""
-    tag, gps = ExifTags.Base, _tags(image, ExifTags.IFD.GPSInfo)
-    tags = _tags(image) | _tags(image, ExifTags.IFD.Exif)
+    """Read the picture's own EXIF, XMP, IPTC and PNG text."""
+    capture = with_exif(Capture(), _exif_of(image))
+    if image.format == "PNG":
+        capture = capture.with_date(time_in_tag(image.info.get("Creation Time")), Source.PNG)
+        capture = capture.with_labels("title", str(image.info.get("Title", "")))
+        capture = capture.with_labels("caption", str(image.info.get("Description", "")))
+    capture = _with_packet(capture, image.info.get("xmp"))
+    try:
+        fields = IptcImagePlugin.getiptcinfo(image)  # type: ignore[arg-type]
+    except Exception:  # as for EXIF
+        fields = None
+    return _with_iptc(capture, fields) if fields else capture
+
+
+def with_exif(capture: Capture, exif: Image.Exif) -> Capture:
+    tags, gps = _tags(exif) | _tags(exif, ExifTags.IFD.Exif), _tags(exif, ExifTags.IFD.GPSInfo)
+    if not tags:
+        return capture
     capture = (
-        Capture()
-        .with_date(time_in_tag(tags.get(tag.DateTimeOriginal)), "exif")
-        .with_date(time_in_tag(tags.get(tag.DateTimeDigitized)), "exif")
-        .with_date(time_in_tag(tags.get(tag.DateTime)), "exif-modified")
+        capture.with_date(time_in_tag(tags.get(_TAG.DateTimeOriginal)), Source.EXIF)
+        .with_date(time_in_tag(tags.get(_TAG.DateTimeDigitized)), Source.EXIF_DIGITIZED)
+        .with_date(time_in_tag(tags.get(_TAG.DateTime)), Source.MODIFIED)
         .with_position(
-            _degrees(gps.get(ExifTags.GPS.GPSLatitude), gps.get(ExifTags.GPS.GPSLatitudeRef)),
-            _degrees(gps.get(ExifTags.GPS.GPSLongitude), gps.get(ExifTags.GPS.GPSLongitudeRef)),
+            _degrees(gps.get(_GPS.GPSLatitude), gps.get(_GPS.GPSLatitudeRef)),
+            _degrees(gps.get(_GPS.GPSLongitude), gps.get(_GPS.GPSLongitudeRef)),
         )
+        .with_rating(tags.get(_TAG.Rating))
     )
-    packet = image.info.get("xmp") or tags.get(tag.XMLPacket)
+    if capture.trust > Source.GPS and (seconds := _gps_seconds(gps)):
+        capture = capture.with_date(local_time(seconds, capture.lat, capture.lon), Source.GPS)
+    if not _CAMERAS_OWN_CAPTION.search(caption := _text(tags.get(_TAG.ImageDescription))):
+        capture = capture.with_labels("caption", caption)
+    for tag, kind in _WINDOWS_LABELS.items():
+        if isinstance(raw := tags.get(tag), bytes):
+            text = raw.decode("utf-16-le", errors="replace")
+            capture = capture.with_labels(kind, *(text.split(";") if kind == "keyword" else [text]))
+    if _text(tags.get(_TAG.UserComment)).endswith("Screenshot"):
+        capture = replace(capture, kind="screenshot")
+    capture = with_camera(capture, _text(tags.get(_TAG.Make)), _text(tags.get(_TAG.Model)))
+    return _with_packet(capture, tags.get(_TAG.XMLPacket))
+
+
+def with_camera(capture: Capture, make: str, model: str) -> Capture:
+    brand = make.partition(" ")[0]  # of "NIKON CORPORATION", whose models repeat it
+    name = model if brand.lower() in model.lower() else f"{brand} {model}"
+    return replace(capture, camera=" ".join(name.split())[:100] or capture.camera)
+
+
+def _with_packet(capture: Capture, packet: object) -> Capture:
     if isinstance(packet, bytes):
         packet = packet.decode(errors="replace")
-    if isinstance(packet, str):
-        with suppress(ValueError):  # a broken packet must not cost the photo
-            capture = capture.with_xmp(parse_xmp(packet), "xmp")
+    with suppress(ValueError):  # a broken packet must not cost the photo
+        return with_xmp(capture, packet) if isinstance(packet, str) else capture
     return capture
 
 
-def _tags(image: Image.Image, directory: ExifTags.IFD | None = None) -> dict[int, Any]:
+def _with_iptc(capture: Capture, fields: dict[Any, Any]) -> Capture:
+    encoding = "utf-8" if fields.get(_IPTC_CHARSET) == _IPTC_UTF_8 else "cp1252"
+
+    def values(key: tuple[int, int]) -> list[str]:
+        found = fields.get(key)
+        each = found if isinstance(found, list) else [found]
+        return [raw.decode(encoding, errors="replace") for raw in each if isinstance(raw, bytes)]
+
+    day, time = ("".join(values(key)[:1]) for key in (_IPTC_DATE, _IPTC_TIME))
+    written = f"{day[:4]}:{day[4:6]}:{day[6:8]} {time[:2]}:{time[2:4]}:{time[4:6]}"
+    capture = capture.with_date(time_in_tag(written), Source.IPTC)
+    for kind, numbers in _IPTC_LABELS.items():
+        capture = capture.with_labels(kind, *(text for n in numbers for text in values((2, n))))
+    return capture
+
+
+def _exif_of(image: Image.Image) -> Image.Exif:
     try:
-        exif = image.getexif()
+        # Not the PNG reader's own method, which decodes the picture to look behind it.
+        return Image.Image.getexif(image)
+    except Exception:
+        return Image.Exif()
+
+
+def _tags(exif: Image.Exif, directory: ExifTags.IFD | None = None) -> dict[int, Any]:
+    try:
         return dict(exif if directory is None else exif.get_ifd(directory))
     except Exception:  # broken EXIF raises almost anything, and must not cost the photo
         return {}
+
+
+def _text(value: object) -> str:
+    """Pillow reads EXIF's text as Latin-1, and programs write UTF-8."""
+    raw = value.encode("latin-1", errors="replace") if isinstance(value, str) else value
+    return raw.decode(errors="replace").strip("\0 ") if isinstance(raw, bytes) else ""
 
 
 def _degrees(parts: Any, hemisphere: object) -> float | None:
@@ -95,34 +155,12 @@ def _degrees(parts: Any, hemisphere: object) -> float | None:
     return -value if str(hemisphere).upper().startswith(("S", "W")) else value
 
 
-class Sidecars(NamedTuple):
-    paths: tuple[str, ...] = ()
-    stamp: str = ""  # changes when one of them does, appears or goes
-
-
-def find_sidecars(photo: str, among: Container[str] | None = None) -> Sidecars:
-    """Find `a.jpg.xmp`, then `a.xmp`. `among` is the folder's listing, which saves a stat each."""
-    folder, name = os.path.split(photo)
-    paths, stamps = [], []
-    for base in (name, name.rpartition(".")[0]):
-        for sidecar in (f"{base}.xmp", f"{base}.XMP"):
-            if among is not None and sidecar not in among:
-                continue
-            with suppress(OSError):
-                status = Path(folder, sidecar).stat()
-                if stat.S_ISREG(status.st_mode):
-                    paths.append(str(Path(folder, sidecar)))
-                    stamps.append(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
-    return Sidecars(tuple(paths), " ".join(stamps))
-
-
-def apply_sidecars(capture: Capture, sidecars: Sidecars) -> Capture:
-    for path in sidecars.paths:
-        try:
-            capture = capture.with_xmp(parse_xmp(read_text(Path(path), _LIMIT_MB)), "xmp-sidecar")
-        except ValueError as error:
-            warn(
-                f"Ignored the sidecar {path} ({str(error).rstrip('.')}). Its photo is indexed "
-                "without it. Save it again from your photo manager."
-            )
-    return capture
+def _gps_seconds(gps: dict[int, Any]) -> float | None:
+    if not (day := time_in_tag(gps.get(_GPS.GPSDateStamp))) or day.last:
+        return None
+    try:
+        hour, minute, second = map(float, gps.get(_GPS.GPSTimeStamp, (12, 0, 0)))
+        since = timedelta(hours=hour, minutes=minute, seconds=second)
+        return (datetime.fromisoformat(day.first).replace(tzinfo=UTC) + since).timestamp()
+    except (TypeError, ValueError, ZeroDivisionError, OverflowError):
+        return None

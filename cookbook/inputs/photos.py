@@ -17,8 +17,9 @@ from cookbook.core.errors import InputError, not_found
 from cookbook.core.files import PathLike, to_path
 from cookbook.core.processes import usable_cores
 from cookbook.core.progress import warn
+from cookbook.inputs.capture import Capture
 from cookbook.inputs.color import flatten, to_srgb
-from cookbook.inputs.metadata import Capture, read_capture, read_orientation
+from cookbook.inputs.metadata import read_capture, read_orientation
 from cookbook.inputs.preprocessing import Preprocessing
 
 pillow_heif.register_heif_opener()
@@ -60,6 +61,8 @@ class Decoded:
     pixels: Pixels  # (height, width, 3): upright, sRGB, at the model's size
     size: tuple[int, int]  # the photo's own width and height, as displayed
     capture: Capture
+    second: float | None = None  # in a video
+    duration: float | None = None
 
 
 def load_photo(path: Path, preprocessing: Preprocessing) -> Decoded:
@@ -83,8 +86,8 @@ def open_photo(photo: PathLike | Image.Image, preprocessing: Preprocessing) -> D
     if not isinstance(photo, Image.Image):
         return load_photo(to_path(photo), preprocessing)
     try:
-        with _as_photo_error():
-            return _decode(photo.copy(), preprocessing)
+        with as_photo_error():
+            return decode_image(photo.copy(), preprocessing)
     except PhotoError as error:
         raise InputError(f"Cannot use this image: {error}.", "Choose another photo.") from error
 
@@ -102,15 +105,15 @@ def check_file_size(size: int) -> None:
 
 
 def decode_photo(stream: BinaryIO, preprocessing: Preprocessing) -> Decoded:
-    with _as_photo_error():
-        return _decode(_open(stream), preprocessing)
+    with as_photo_error():
+        return decode_image(open_image(stream), preprocessing)
 
 
-def peek_capture(stream: BinaryIO) -> Capture:
+def peek_capture(stream: BinaryIO, *, quickly: bool = False) -> Capture:
     """Return the `capture` that decoding would give, from the header where the format allows."""
-    with _as_photo_error():
-        image = _open(stream)
-        if image.format != "PNG":
+    with as_photo_error():
+        image = open_image(stream)
+        if quickly or image.format != "PNG":
             return read_capture(image)
         with turn_to_decode(image.width * image.height):
             image.load()  # its tags may follow its pixels
@@ -118,7 +121,7 @@ def peek_capture(stream: BinaryIO) -> Capture:
 
 
 @contextmanager
-def _as_photo_error() -> Iterator[None]:
+def as_photo_error() -> Iterator[None]:
     try:
         yield
     except (PhotoError, MemoryError):
@@ -146,7 +149,7 @@ def photo_tensor(
     return to_tensor(photo_pixels(photo, preprocessing), preprocessing)
 
 
-def _open(stream: BinaryIO) -> Image.Image:
+def open_image(stream: BinaryIO) -> Image.Image:
     stream.seek(0)
     is_jpeg = stream.read(len(_JPEG_MAGIC)) == _JPEG_MAGIC
     stream.seek(0)
@@ -154,7 +157,7 @@ def _open(stream: BinaryIO) -> Image.Image:
     return JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
 
 
-def _decode(image: Image.Image, preprocessing: Preprocessing) -> Decoded:
+def decode_image(image: Image.Image, preprocessing: Preprocessing) -> Decoded:
     width, height = image.size
     if preprocessing.decode != "full" and image.format == "JPEG":
         image.draft(None, _least_size(preprocessing))

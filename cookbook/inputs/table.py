@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.core.text import read_text
+from cookbook.core.progress import warn
+from cookbook.core.text import decode_text, read_bytes
 
 _LIMIT_MB = 64
 DELIMITERS = ",;\t|"
@@ -42,7 +43,18 @@ def read_table(path: Path, columns: tuple[str, ...]) -> list[Row]:
 
 
 def read_lines(path: Path) -> list[str]:
-    return list(io.StringIO(read_text(path, _LIMIT_MB)))
+    """Read Unicode or else, with a warning, Windows-1252, which Excel's plain CSV is."""
+    raw = read_bytes(path, _LIMIT_MB)
+    try:
+        text = decode_text(raw, str(path), _LIMIT_MB)
+    except InputError:
+        if re.search(rb"[\x80-\xff]{4}", raw):  # Western accents stand alone
+            raise
+        text = decode_text(raw, str(path), _LIMIT_MB, "cp1252")
+        warn(
+            f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, save it anew."
+        )
+    return list(io.StringIO(text))
 
 
 def read_whole_table(path: Path, required: tuple[str, ...]) -> tuple[list[str], list[Row]]:

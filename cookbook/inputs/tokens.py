@@ -8,13 +8,16 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sentencepiece
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
-from cookbook.inputs.preprocessing import Tokenization
+
+if TYPE_CHECKING:
+    from cookbook.inputs.preprocessing import Tokenization
 
 MAX_CHARACTERS = 100_000
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -49,7 +52,7 @@ class _SentencePieces:
 
 
 class Tokenizer:
-    def __init__(self, vocabulary: bytes, tokenization: Tokenization) -> None:
+    def __init__(self, vocabulary: bytes, tokenization: "Tokenization") -> None:
         self._tokenization = tokenization
         self._pieces = (
             ClipPieces(vocabulary, unknown_id=tokenization.end_id)

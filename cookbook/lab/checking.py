@@ -16,7 +16,13 @@ from cookbook.core.errors import CheckError, InputError
 from cookbook.core.files import atomic_file
 from cookbook.core.text import printable
 from cookbook.lab.execution import Execution, execute
-from cookbook.lab.notebooks import Notebook, assign_parameters, find_notebooks, recorded_path
+from cookbook.lab.notebooks import (
+    Notebook,
+    assign_parameters,
+    find_notebooks,
+    recorded_path,
+    runnable,
+)
 from cookbook.resolve import find_snapshot
 
 _DEFAULT_SHARE = 0.01
@@ -38,7 +44,7 @@ def run_notebooks(
 ) -> Report:
     if any(name == "out" for name, _ in parameters):
         raise InputError("The output folder is no parameter.", "Set it with --out, not with -p.")
-    found = find_notebooks(notebooks)
+    found = runnable(find_notebooks(notebooks))
     runs = list(zip(found, assign_parameters(found, parameters, small=small), strict=True))
     if not (check or update):
         if expected or junit:

@@ -4,7 +4,6 @@ import base64
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from functools import lru_cache
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,9 @@ from cookbook.core.display import Table
 from cookbook.core.errors import InputError
 from cookbook.core.files import PathLike, to_path
 from cookbook.photos.library.facts import MonthDay
-from cookbook.photos.search.result import SearchResult, answer_html, photo_figure, photo_grid
+from cookbook.photos.search.page import answer_html, photo_figure, photo_grid
 from cookbook.photos.search.searcher import Searcher
+from cookbook.resolve import load
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -71,7 +71,7 @@ def search_box(
     """
     personal = {"birthday": _month_and_day(birthday)} if birthday else None
     searcher = Searcher(to_path(library), today=today, personal=personal)
-    ranking = searcher.bundle.search_snapshot.ranking
+    ranking = load(library).search_snapshot.ranking
     box = ipywidgets.Text(
         sentence,
         description="Search",
@@ -91,16 +91,14 @@ def search_box(
         )
         for name, weight in ranking.weights
     }
-    embed = lru_cache(maxsize=1)(searcher.embed)  # moving a slider runs no model
 
     def render() -> str:
         weights = ranking.weights.changed(**{n: s.value for n, s in sliders.items()})
         try:
-            query = searcher.read(box.value)
-            hits = searcher.rank(query, embed(query), k, ranking.changed(weights=weights))
+            answer = searcher.search(box.value, k, ranking=ranking.changed(weights=weights))
         except InputError as error:
             return escape(str(error))
-        return answer_html(box.value, SearchResult(query, hits))
+        return answer_html(box.value, answer)
 
     _show_live([box, *sliders.values()], render)
 

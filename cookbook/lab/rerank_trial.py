@@ -52,7 +52,7 @@ class Questions:
 
 def stamped_photos(count: int = 230) -> Path:
     """Return a folder of about so many demo photos, with made-up dates, places and names."""
-    return stamped_copies(_stamps(captioned_photos("", count, also=_BIRTHDAYS), 0))[0].parent
+    return stamped_copies(_stamps(captioned_photos("", count, also=_BIRTHDAYS), 0))[0].parents[1]
 
 
 def _stamps(data: CaptionedPhotos, seed: int) -> dict[Path, Stamp]:
@@ -61,7 +61,7 @@ def _stamps(data: CaptionedPhotos, seed: int) -> dict[Path, Stamp]:
 
 
 class Album:
-    """Captioned photos with made-up dates, places and names, in a library under `out`.
+    """Captioned photos with made-up dates, places, names and folders, in a library under `out`.
 
     They are those of the CSV `captions`, or else about `count` demo photos.
 
@@ -77,12 +77,12 @@ class Album:
         self.data = captioned_photos(captions, count, also=_BIRTHDAYS)
         stamps = _stamps(self.data, seed)
         self._stamps, self.photos = list(stamps.values()), stamped_copies(stamps)
-        folder = self.photos[0].parent
+        folder = self.photos[0].parents[1]
         self.library = Library(library_folder(folder / bundle.snapshot.feature_version, out))
         self.library.index(folder, bundle=bundle)
         self.days = {"today": TODAY, "birthday": "{:02}-{:02}".format(*BIRTHDAY)}
         self.searcher = Searcher(self.library.folder, today=TODAY, personal={"birthday": BIRTHDAY})
-        self._encoder = load_text_encoder(bundle)
+        self._encoder, self._ranking = load_text_encoder(bundle), bundle.search_snapshot.ranking
         self._vectors: dict[bytes, Floats] = {}
 
     def questions(self, captions_per_photo: int) -> dict[str, Questions]:
@@ -110,13 +110,19 @@ class Album:
         """Return whichever of `content`, `dates`, `places` and `people` a search reads in it."""
         return self.searcher.read(sentence).described()
 
-    def searched(self, questions: Questions) -> Ranks:
-        """Return each answer's rank in a search, from 1 to 11. Each text is embedded only once."""
+    def searched(self, questions: Questions, **weights: float) -> Ranks:
+        """Return each answer's rank in a search, from 1 to 11, with any weights changed."""
+        ranking = self._ranking.changed(weights=self._ranking.weights.changed(**weights))
         queries = [self.searcher.read(sentence) for sentence in questions.sentences]
         vectors = self._embed([query.text for query in queries])
         ranks = []
-        for query, vector, answer in zip(queries, vectors, questions.answers, strict=True):
-            paths = [hit.photo.path for hit in self.searcher.rank(query, vector, _DEPTH)]
+        for text, vector, answer in zip(
+            questions.sentences, vectors, questions.answers, strict=True
+        ):
+            paths = [
+                hit.photo.path
+                for hit in self.searcher.search(text, _DEPTH, ranking=ranking, vector=vector).hits
+            ]
             ranks.append([*paths, str(self.photos[answer])].index(str(self.photos[answer])) + 1)
         return np.array(ranks)
 
@@ -139,7 +145,7 @@ class Album:
         ]
         cosines = self._embed([caption for caption, _ in asked]) @ self._photo_vectors.T
         ages = np.array([stamp.age_days for stamp in self._stamps], float)
-        half_life = self.searcher.bundle.search_snapshot.ranking.freshness_half_life_days
+        half_life = self._ranking.freshness_half_life_days
         signals = same(when), same(where), freshness_signal(ages, half_life)
         return Questions(sentences, answers, cosines.astype(float), *signals)
 

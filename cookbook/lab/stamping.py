@@ -12,9 +12,9 @@ from xml.sax.saxutils import escape
 
 from PIL import ExifTags, Image
 
-from cookbook.core.cache import cached_folder
 from cookbook.core.errors import InputError
 from cookbook.core.files import file_digest
+from cookbook.lab.datasets import cached_tree
 
 TODAY = date(2025, 10, 1)
 BIRTHDAY = (6, 7)
@@ -34,6 +34,11 @@ CITIES = {
     "Sydney": (-33.869, 151.209),
 }
 NAMES = ("Alice", "Bruno", "Mark", "Rose", "小明")
+# Folders' names, of words that captions often hold.
+EVENTS = (
+    *("Beach holiday", "Birthday party", "Camping", "Dog show", "Family", "Football match"),
+    *("Garden", "Hiking", "Kids", "Lake Garda", "Park", "School play", "Snow", "Wedding"),
+)
 
 _YEARS = range(TODAY.year - 8, TODAY.year)
 _SCATTER_DEGREES = 0.03
@@ -49,6 +54,7 @@ class Stamp:
     lon: float
     people: tuple[str, ...]
     age_days: int
+    event: str = ""
 
 
 def make_up_stamps(
@@ -66,19 +72,20 @@ def make_up_stamps(
         stamps[photo] = Stamp(datetime.combine(day, time(12)), city, lat, lon, people, age)
         if fixed := (days or {}).get(photo.name):
             stamps[photo] = replace(stamps[photo], taken_at=datetime.combine(fixed, time(19)))
-    return stamps
+    return {photo: replace(stamp, event=chance.choice(EVENTS)) for photo, stamp in stamps.items()}
 
 
 def stamped_copies(stamps: Mapping[Path, Stamp]) -> list[Path]:
-    """Return the stamped photos, in one cached folder and in the order of `stamps`."""
-    names = [f"{at:04}-{photo.stem[:40]}.jpg" for at, photo in enumerate(stamps)]
+    """Return the stamped photos, each in its event's folder, in the order of `stamps`."""
+    names = [f"{stamp.event}/{at:04}.jpg" for at, stamp in enumerate(stamps.values())]
 
     def write(folder: Path) -> None:
         for name, (photo, stamp) in zip(names, stamps.items(), strict=True):
+            (folder / stamp.event).mkdir(exist_ok=True)
             write_stamped(photo, folder / name, stamp)
 
     key = [names, [[file_digest(photo), repr(stamp)] for photo, stamp in stamps.items()]]
-    folder = cached_folder("stamped-photos", key, write).resolve()
+    folder = cached_tree("stamped-photos", key, write).resolve()
     return [folder / name for name in names]
 
 

@@ -26,6 +26,7 @@ from cookbook.toolchain.models.checkpoint import (
     fetch_checkpoint,
     load_tower,
 )
+from cookbook.toolchain.models.correction import correction_file
 from cookbook.toolchain.models.family import FAMILIES, family_named
 from cookbook.toolchain.targets import first_that_works
 
@@ -50,6 +51,8 @@ class Towers:
     @property
     def checkpoint(self) -> Checkpoint:
         """The checkpoint, once its files have proved to be the ones that the snapshot names."""
+        if correction := self.snapshot.image_tower.correction:
+            correction_file(correction)
         found, recorded = self._fetched(), self.snapshot.model.weights_digest
         _check_digest(found.weights_file, found.weights_digest, "model.weights_digest", recorded)
         return found

@@ -14,7 +14,7 @@ from helpers import NETWORKS
 @pytest.mark.release
 def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     report = cli.json("bench", "--small", "--threads", 2, "--bundle", tiny_int8_bundle.folder)
-    rows = {row["peer"]: row for row in report["rows"]}
+    rows = {row["peer"].partition(", batches")[0]: row for row in report["rows"]}
     assert {row["runtime"] for row in report["rows"] if "runtime" in row} == {
         *("onnxruntime", "ncnn", "mnn", "tflite", "executorch", "onnxruntime, dynamic shapes")
     }
@@ -22,7 +22,9 @@ def test_all_benchmarks_report_every_peer(cli, tiny_int8_bundle):
     assert list(rows) == [
         *("transformers, plain loop", "transformers, tuned"),
         *("ONNX Runtime, float32", "ONNX Runtime, float32, one photo a core"),
+        "ViT-B/32 at 256 pixels, float32, random weights",
         "transformers script",
+        "a bare script: CRC-32, load, one run",
         *("faiss flat", "numpy", "faiss SQ8", "numkong int8"),
         *("ours, allowed all cores", "reading the int8 codes once"),
         *(

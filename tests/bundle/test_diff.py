@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cookbook.backends.config import Correction
 from cookbook.bundle.diff import diff_snapshots, fields
 from cookbook.bundle.snapshot import SearchSnapshot, all_costs
 from cookbook.bundle.snapshot_file import parse_snapshot, snapshot_text
@@ -45,6 +46,12 @@ def another(key, base=DEFAULT):
 @given(st.data())
 def test_each_field_moves_just_its_identities_and_has_its_effect(base, key, data):
     values, outcome = (EDITS | NETWORK_EDITS)[key]
+    if ".correction." in key:  # which only one tower has
+        name, learned = (
+            key.partition(".")[0],
+            {"correction": Correction(source="a", digest="0" * 64)},
+        )
+        base = base.model_copy(update={name: getattr(base, name).model_copy(update=learned)})
     new = (
         forced(base, key)
         if values is ONE_CHOICE

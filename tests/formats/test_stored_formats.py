@@ -1,6 +1,6 @@
 """Libraries as releases wrote them, each with its bundle and snapshot. Never regenerate one.
 
-The models have random weights, and format 2's gazetteer is made up. The photos were those of
+The models have random weights, and the gazetteers are made up. The photos were those of
 `write_photos`, recorded under /photos.
 """
 
@@ -93,6 +93,33 @@ def test_the_format_2_library_opens_whole(cli, library, search, tmp_path):
     assert cli.json("index", tmp_path / "in")["embedded"] == 1
     (hit,) = search("a cat with Bo in Sampleton on my birthday")["hits"]
     assert hit["why"][1:] == ["taken 7 June 2023", "near Sampleton", "with Bo"]
+
+
+def test_format_2_learns_its_photos_words_and_embeds_none_again(cli, library, search, tmp_path):
+    shutil.copytree(FORMAT_2 / "library", library)
+    photo = write_photo(tmp_path / "in" / "Lake Garda" / "a.jpg", 0, "2024:06:07 12:00:00")
+    status, version = photo.stat(), cli.json("status")["feature_version"]
+    with closing(sqlite3.connect(library / "library.sqlite")) as db, db:  # as format 2 indexed it
+        db.execute("UPDATE photos SET digest = ? WHERE id = 1", [file_digest(photo)])
+        db.execute(
+            "UPDATE files SET (path, size, mtime_ns, ctime_ns) = (?, ?, ?, ?) WHERE photo_id = 1",
+            (bytes(photo), status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        )
+    counts = cli.json("index", tmp_path / "in")
+    assert (counts["embedded"], counts["unchanged"]) == (0, 1)
+    assert "in the folder Lake Garda" in search("Lake Garda")["hits"][0]["why"]
+    after = cli.json("status", "--verify")
+    assert (after["feature_version"], after["damage"]) == (version, [])
+
+
+def test_the_format_3_library_opens_whole(cli, library):
+    shutil.copytree(Path(__file__).parent / "3" / "library", library)
+    status = cli.json("status", "--files", "--verify")
+    first, _ = status["photos"]
+    assert (first["path"], first["people"]) == ("/photos/Lake Garda/0.jpg", ["Bo"])
+    assert status["damage"] == []
+    with reading_library(library) as opened:
+        assert opened.store.rows("SELECT rowid FROM words WHERE words MATCH 'garda'")
 
 
 @pytest.mark.parametrize("name", ["onnx", "ncnn", "mnn", "tflite"])

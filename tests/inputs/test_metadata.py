@@ -1,15 +1,15 @@
 import csv
 import io
-from dataclasses import astuple
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import PngImagePlugin
 
-from cookbook.inputs.clock import time_in_name, time_in_tag
+from cookbook.inputs.capture import Capture
+from cookbook.inputs.clock import Taken, time_in_name, time_in_tag
 from cookbook.inputs.photos import decode_photo, load_photo, peek_capture
-from cookbook.inputs.xmp import parse_xmp
+from cookbook.inputs.xmp import with_xmp
 
 from helpers import people_packet, picture, write_photo, xmp_packet
 
@@ -52,12 +52,12 @@ def test_capture_times_and_a_gps_without_a_fix(written, read, preprocessing, tmp
     ],
 )
 def test_dates_in_names(name, read):
-    assert time_in_name(name) == read
+    assert time_in_name(name) == (read and Taken(read))
 
 
 @given(st.datetimes().filter(lambda time: 1971 <= time.year <= 2099))
 def test_any_time_is_read_back(time):
-    expected = time.replace(microsecond=0).isoformat()
+    expected = Taken(time.replace(microsecond=0).isoformat())
     assert time_in_tag(f"{time:%Y:%m:%d %H:%M:%S}") == expected
     assert time_in_name(f"IMG_{time:%Y%m%d_%H%M%S}.jpg") == expected
 
@@ -87,14 +87,15 @@ REGIONS = """<mwg:Regions rdf:parseType="Resource"><mwg:RegionList><rdf:Bag>
     ],
 )
 def test_xmp_as_photo_managers_write_it(packet, expected):
-    assert astuple(parse_xmp(packet + "\0")) == expected
+    found = with_xmp(Capture(), packet + "\0")
+    assert (found.taken_at, found.lat, found.lon, found.people) == expected
 
 
 @given(st.integers(0, 600), st.text(max_size=5))
 def test_damaged_xmp_is_refused_or_read(at, noise):
     packet = xmp_packet(elements=REGIONS)
     try:
-        assert len(parse_xmp(packet[:at] + noise + packet[at:]).people) <= 4
+        assert len(with_xmp(Capture(), packet[:at] + noise + packet[at:]).people) <= 4
     except ValueError as error:
         assert "not XML" in str(error)
 

@@ -21,6 +21,8 @@ from cookbook.bundle.parts import PROBES
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE
 from cookbook.core.errors import InputError, first_sentence
 from cookbook.core.files import MANIFEST, short_digest
+from cookbook.inputs.media import Medium
+from cookbook.inputs.photos import MAX_FILE_MB
 from cookbook.photos.library.reading import Content, Failure, LocalEmbedder
 
 _CONNECT_SECONDS = 10
@@ -61,11 +63,11 @@ class _Shipment(distributed.WorkerPlugin):  # type: ignore[misc]
             return self._embedder
 
 
-def _embed_on_worker(shipment: str, photo: bytes) -> Content | Failure | InputError:
+def _embed_on_worker(shipment: str, photo: bytes, medium: Medium) -> Content | Failure | InputError:
     worker = distributed.get_worker()
     try:
         embedder: LocalEmbedder = worker.plugins[shipment].embedder(worker.state.nthreads)
-        return embedder.embed(io.BytesIO(photo))
+        return embedder.embed(io.BytesIO(photo), medium)
     except InputError as error:
         return InputError(f"The worker {worker.address} was refused. {error.cause}", error.fix)
 
@@ -79,14 +81,16 @@ class ClusterEmbedder:
         wanted = _SENT_PER_THREAD * sum(client.nthreads().values())
         self.threads = threads or min(max(wanted, _LEAST_SENT), _MOST_SENT)
 
-    def embed(self, stream: BinaryIO) -> Content | Failure:
+    def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure:
+        if stream.seek(0, io.SEEK_END) > MAX_FILE_MB * 2**20:
+            return Failure(f"a cluster takes videos of up to {MAX_FILE_MB} MB", passing=True)
         stream.seek(0)
         try:
             photo = stream.read()
         except OSError as error:
             return Failure.of(error)
         try:
-            task = self._client.submit(_embed_on_worker, self._shipment, photo, pure=False)
+            task = self._client.submit(_embed_on_worker, self._shipment, photo, medium, pure=False)
             outcome = self._wait_for(task)
         except distributed.KilledWorker:
             return Failure("several workers died while they had it", passing=True)

@@ -1,4 +1,4 @@
-"""The library's tables, as the scripts that lead from each format to the next."""
+"""The library's SQLite file: opening any format, transactions, and clear errors."""
 
 import sqlite3
 import threading
@@ -7,100 +7,51 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cookbook.core.errors import InputError, newer_format
+import numpy as np
+from numpy.typing import NDArray
 
-APPLICATION_ID = int.from_bytes(b"CKBK")
+from cookbook.core.errors import DamagedError, InputError, newer_format
+from cookbook.photos.library.checksums import Tally, seal_tables, seal_vectors
+from cookbook.photos.library.schema import APPLICATION_ID, FORMAT, MIGRATIONS, overlay_for_format_2
 
-_FORMAT_1 = f"""
-CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE photos (
-    id INTEGER PRIMARY KEY,
-    digest TEXT NOT NULL UNIQUE,
-    width INTEGER NOT NULL,
-    height INTEGER NOT NULL,
-    taken_at TEXT,
-    taken_at_source TEXT,
-    lat REAL,
-    lon REAL
-);
-CREATE TABLE vectors (
-    photo_id INTEGER NOT NULL REFERENCES photos,
-    feature_version TEXT NOT NULL,
-    vector BLOB NOT NULL,
-    written_at REAL NOT NULL,
-    PRIMARY KEY (feature_version, photo_id)
-);
-CREATE TABLE files (
-    path BLOB PRIMARY KEY,
-    size INTEGER NOT NULL,
-    mtime_ns INTEGER NOT NULL,
-    ctime_ns INTEGER NOT NULL,
-    photo_id INTEGER REFERENCES photos,
-    skip_reason TEXT,
-    missing INTEGER NOT NULL DEFAULT 0,
-    CHECK ((photo_id IS NULL) != (skip_reason IS NULL))
-) WITHOUT ROWID;
-CREATE INDEX files_by_photo ON files (photo_id, missing);
-PRAGMA application_id = {APPLICATION_ID};
-"""
-# A date may come from a file's name or sidecar, so it moves from the content to the file.
-# With `sidecars` null, the next `index` reads the file's metadata again.
-_FORMAT_2 = """
-ALTER TABLE files ADD sidecars TEXT;
-ALTER TABLE files ADD taken_at TEXT;
-ALTER TABLE files ADD taken_at_source TEXT;
-ALTER TABLE files ADD lat REAL;
-ALTER TABLE files ADD lon REAL;
-ALTER TABLE files ADD spot INTEGER;
-UPDATE files SET (taken_at, taken_at_source, lat, lon) =
-    (SELECT taken_at, taken_at_source, lat, lon FROM photos WHERE id = photo_id);
-CREATE TABLE contents (
-    id INTEGER PRIMARY KEY,
-    digest TEXT NOT NULL UNIQUE,
-    width INTEGER NOT NULL,
-    height INTEGER NOT NULL
-);
-INSERT INTO contents SELECT id, digest, width, height FROM photos;
-DROP TABLE photos;
-ALTER TABLE contents RENAME TO photos;
-CREATE INDEX files_by_date ON files (taken_at);
-CREATE INDEX files_by_spot ON files (spot);
-CREATE TABLE faces (name TEXT, path BLOB, PRIMARY KEY (name, path)) WITHOUT ROWID;
-CREATE INDEX faces_by_file ON faces (path);
-CREATE TABLE spots (spot INTEGER PRIMARY KEY, label TEXT);
-CREATE TABLE places (
-    id INTEGER PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, parent INTEGER
-);
-CREATE TABLE place_names (
-    key TEXT, place_id INTEGER, doubt INTEGER NOT NULL, PRIMARY KEY (key, place_id)
-) WITHOUT ROWID;
-CREATE TABLE place_spots (
-    place_id INTEGER, spot INTEGER, closeness REAL NOT NULL, PRIMARY KEY (place_id, spot)
-) WITHOUT ROWID;
-CREATE TABLE personal_days (name TEXT PRIMARY KEY, month INTEGER NOT NULL, day INTEGER NOT NULL);
-"""
-
-# A new library runs them all, so old and new libraries cannot differ.
-MIGRATIONS = (_FORMAT_1, _FORMAT_2)
-FORMAT = len(MIGRATIONS)
 BUNDLES = "bundles"  # the folder beside the database
+RESTORE = "Restore it from a backup, or index into a new --library."
 _WAIT_S = 120
+
+Ids = NDArray[np.int64]
+
+
+def distinct(*parts: Ids) -> Ids:
+    """Return the ids in order, each once. A plain `np.unique` imports numpy.ma, at 15 ms."""
+    return np.unique(np.concatenate(parts), return_counts=True)[0]
 
 
 class Database:
     """Keeps SQLite's rollback journal, which unlike WAL works on read-only and network drives."""
 
     def __init__(self, path: Path, *, write: bool = False) -> None:
-        self._path = path
-        self._lock = threading.RLock()
+        self.path, self._lock = path, threading.RLock()
+        self._tally: Tally | None = None
+        self.was_migrated = False
         with self._clear_errors():
             self._connection = _connect(path)
             try:
-                if self._stored_format() < FORMAT:
+                self.format = self._stored_format()  # as on disk
+                if self.format == 2 and not write:
+                    self._run(overlay_for_format_2())
+                elif self.format < FORMAT:
                     self._migrate(in_place=write)
+                if write:
+                    self._tally = Tally(self._connection)
+                    self._tally.start()
             except BaseException:
                 self.close()
                 raise
+
+    @property
+    def changes(self) -> int:
+        """It moves whenever this connection has written a row."""
+        return self._connection.total_changes
 
     def close(self) -> None:
         self._connection.close()
@@ -108,13 +59,28 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """Open one consistent view, or one atomic change. A nested one joins the outer."""
-        with self._lock, self._clear_errors():
+        with self._lock:
             if self._connection.in_transaction:
                 yield self._connection
                 return
-            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with self._connection:
-                yield self._connection
+            with self._clear_errors():
+                self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                with self._connection:
+                    if self._tally:
+                        self._tally.changes.clear()
+                    yield self._connection
+                    if self._tally and self._tally.changes:
+                        self._tally.record()
+
+    @contextmanager
+    def resealing(self) -> Iterator[sqlite3.Connection]:
+        """Change rows that may be damaged, and then take all tables as they stand."""
+        assert self._tally
+        with self.transaction(write=True) as db:
+            self._tally.stop()
+            yield db
+            seal_tables(db)
+            self._tally.start()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self.transaction() as db:
@@ -125,21 +91,24 @@ class Database:
         with self.transaction() as db:
             return next(db.execute(query, values), [None])[0]
 
+    def ids(self, column: str, source: str, *values: object) -> Ids:
+        """Return a column of integers, in any order. As one string, it is several times quicker."""
+        text = self.value(f"SELECT group_concat({column}) FROM {source}", *values)
+        return np.fromstring(text or "", np.int64, sep=",")
+
     def compact(self) -> None:
         """Give the space of deleted rows back to the disk."""
         with self._lock, self._clear_errors():
             self._connection.execute("VACUUM")
 
-    def check_whole(self) -> None:
-        """Check the whole file before writing to it, which would spread any damage."""
-        if (verdict := self.value("PRAGMA main.quick_check(1)")) != "ok":
+    def check_structure(self) -> None:
+        """Check every page and index. The quick check would miss an index that lost its rows."""
+        verdict = self.value("PRAGMA main.integrity_check(1)")
+        if verdict != "ok" and "fts5" not in verdict.lower():  # that is rebuilt from the labels
             raise self.damaged(verdict.splitlines()[-1])
 
-    def damaged(self, cause: object) -> InputError:
-        return InputError(
-            f"{self._path} is damaged ({cause}), and was left as it is.",
-            "Restore it from a backup, or index into a new --library.",
-        )
+    def damaged(self, cause: object, fix: str = RESTORE) -> DamagedError:
+        return DamagedError(f"{self.path} is damaged ({cause}), and was left as it is.", fix)
 
     def setting(self, key: str) -> str | None:
         found: str | None = self.value("SELECT value FROM settings WHERE key = ?", key)
@@ -150,18 +119,21 @@ class Database:
             db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value))
 
     def _stored_format(self) -> int:
-        application, version, tables = self._connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+        application, version, tables, is_sealed = self._connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master), "
+            "EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'checksums') "
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables:  # new, or its first writer was killed
-            if bundle_copies(self._path.parent):  # which come after the tables
+            if bundle_copies(self.path.parent):  # which come after the tables
                 raise self.damaged("it is empty")
             return 0
-        if application != APPLICATION_ID:
-            raise InputError(f"{self._path} is another program's.", "Choose another --library.")
+        if application != APPLICATION_ID and not bundle_copies(self.path.parent):
+            raise InputError(f"{self.path} is another program's.", "Choose another --library.")
+        if application != APPLICATION_ID or version < (3 if is_sealed else 1):
+            raise self.damaged("its header is not a library's")
         if version > FORMAT:
-            raise newer_format(f"The library {self._path.parent}", version, FORMAT)
+            raise newer_format(f"The library {self.path.parent}", version, FORMAT)
         return int(version)
 
     def _migrate(self, *, in_place: bool) -> None:
@@ -171,10 +143,18 @@ class Database:
                 self._connection = _connect("")
                 original.backup(self._connection)
         with self.transaction(write=True) as db:
-            for script in MIGRATIONS[self._stored_format() :]:
-                for statement in script.split(";"):  # executescript would commit first
-                    db.execute(statement)
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+            if scripts := MIGRATIONS[self._stored_format() :]:
+                self.check_structure()
+                self._run("".join(scripts))
+                seal_vectors(db)
+                seal_tables(db)
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+        if in_place:
+            self.format, self.was_migrated = FORMAT, True
+
+    def _run(self, script: str) -> None:
+        for statement in script.split(";"):  # executescript would commit first
+            self._connection.execute(statement)
 
     @contextmanager
     def _clear_errors(self) -> Iterator[None]:
@@ -183,11 +163,17 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # our own mistake
         except sqlite3.OperationalError as error:
+            # A plain error is of a table or column that is not there, or of text that is none.
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR:
+                if "fts5" in str(error) and "module" in str(error):
+                    cause = "This Python's SQLite was built without full-text search (FTS5)."
+                    raise InputError(cause, "Use the system's Python, or conda's.") from error
+                raise self.damaged(error, "Run 'cookbook status --verify'.") from error
             raise InputError(
-                f"Cannot use {self._path}: {error}.",
+                f"Cannot use {self.path}: {error}.",
                 "Check the disk's space and permissions, and try again. What was stored is kept.",
             ) from error
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise self.damaged(error) from error
 
 

@@ -60,6 +60,11 @@ class Exclusions:
             path = path.rpartition("/")[0]
         return False
 
+    def holds(self, root: Path) -> bool:
+        """Return whether a whole path among the patterns covers this folder."""
+        whole = Exclusions(pattern for pattern in self.patterns if pattern.startswith("/"))
+        return whole.covers(str(root), "")
+
     def check_root(self, root: Path) -> None:
         for pattern in self.patterns:
             if pattern.startswith("/") and Exclusions([pattern]).covers(str(root), ""):

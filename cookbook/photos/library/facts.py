@@ -1,14 +1,22 @@
-"""Looking photos up by date, place and people, and the names that a library knows."""
+"""Looking photos up by date, place, people and kind, and the names that a library knows."""
 
 import json
 from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
-from cookbook.photos.library.database import Database
+import numpy as np
+
+from cookbook.photos.library.database import Database, Ids
 from cookbook.photos.places.gazetteer import Doubt
 
 MonthDay = tuple[int, int]
+
+# A copy's mtime says nothing where another copy knows better.
+_DATED = """NOT missing AND (taken_at_source != 'mtime' OR NOT EXISTS (
+    SELECT 1 FROM files copy WHERE copy.photo_id = files.photo_id
+    AND copy.taken_at_source != 'mtime' AND NOT copy.missing
+))"""
 
 
 class KnownPlace(NamedTuple):
@@ -27,6 +35,10 @@ def people_named(database: Database) -> list[str]:
     return [name for (name,) in database.rows("SELECT DISTINCT name FROM faces")]
 
 
+def cameras_named(database: Database) -> list[str]:
+    return [name for (name,) in database.rows("SELECT name FROM cameras")]
+
+
 def places_called(database: Database, keys: Iterable[str]) -> dict[str, dict[KnownPlace, Doubt]]:
     """Return the library's places for each `name_key` that names any."""
     query = """SELECT place_names.key, doubt, place.id, place.kind, place.name,
@@ -42,29 +54,74 @@ def places_called(database: Database, keys: Iterable[str]) -> dict[str, dict[Kno
     return found
 
 
-def taken_between(database: Database, first: date, last: date) -> list[tuple[int, str, str]]:
-    """Return photo ids, each with its date and that date's source."""
-    # A copy's mtime says nothing where another copy knows better.
-    query = """SELECT photo_id, taken_at, taken_at_source FROM files
-        WHERE taken_at BETWEEN ? AND ? AND NOT missing AND (
-            taken_at_source != 'mtime' OR NOT EXISTS (
-                SELECT 1 FROM files copy WHERE copy.photo_id = files.photo_id
-                AND copy.taken_at_source != 'mtime' AND NOT copy.missing
-            )
-        )"""
-    return database.rows(query, first.isoformat(), f"{last.isoformat()}T23:59:59")
+def taken_between(database: Database, first: date, last: date) -> tuple[Ids, Ids]:
+    """Return the photos that may be of these days, and those of them that surely are."""
+    start, end = first.isoformat(), f"{last.isoformat()}T23:59:59"
+    # A year or a month that began earlier may still reach into the days.
+    starts = [f"{first:%Y}-01-01T00:00:00", f"{first:%Y-%m}-01T00:00:00"]
+    reaching = (
+        "files WHERE taken_at IN (?, ?) AND taken_at < ?3 AND taken_until >= ?3 AND NOT missing"
+    )
+    is_sure = "(taken_at_source != 'mtime' AND coalesce(taken_until, '') <= ?2)"
+    source = f"files WHERE taken_at BETWEEN ?1 AND ?2 AND {_DATED}"
+    ids, sure = np.divmod(database.ids(f"2 * photo_id + {is_sure}", source, start, end), 2)
+    return np.append(ids, database.ids("photo_id", reaching, *starts, start)), ids[sure == 1]
 
 
-def taken_in(database: Database, place: KnownPlace) -> list[tuple[int, float]]:
-    """Return photo ids, each with its closeness to the place."""
-    query = """SELECT photo_id, closeness FROM place_spots JOIN files USING (spot)
-        WHERE place_id = ? AND NOT missing"""
-    return database.rows(query, place.id)
+def newest_first(database: Database) -> Ids:
+    """Return every photo that has a file, embedded or not. One with several files repeats."""
+    query = f"""SELECT photo_id FROM files WHERE photo_id AND (taken_at IS NULL AND NOT missing
+        OR {_DATED}) ORDER BY taken_at DESC"""
+    with database.transaction() as db:
+        return np.fromiter((photo_id for (photo_id,) in db.execute(query)), np.int64)
 
 
-def showing(database: Database, name: str) -> list[int]:
-    query = "SELECT photo_id FROM faces JOIN files USING (path) WHERE name = ? AND NOT missing"
-    return [photo_id for (photo_id,) in database.rows(query, name)]
+def taken_in(database: Database, place: KnownPlace, closeness: float) -> Ids:
+    source = """place_spots CROSS JOIN files USING (spot)
+        WHERE place_id = ? AND closeness = ? AND NOT missing"""
+    return database.ids("photo_id", source, place.id, closeness)
+
+
+def showing(database: Database, name: str) -> Ids:
+    source = "faces CROSS JOIN files USING (path) WHERE name = ? AND NOT missing"
+    return database.ids("photo_id", source, name)
+
+
+def with_position(database: Database) -> Ids:
+    return database.ids("photo_id", "files WHERE spot >= 0 AND NOT missing")
+
+
+def without_fact(database: Database, signal: str, among: Ids) -> Ids:
+    """Return those photos whose files say nothing of their `time`, `location` or `people`."""
+    known = {
+        "time": "taken_at_source != 'mtime'",
+        "location": "lat IS NOT NULL",
+        "people": "EXISTS (SELECT 1 FROM faces WHERE faces.path = files.path)",
+    }[signal]
+    source = f"json_each(?) CROSS JOIN files ON photo_id = value WHERE NOT missing AND {known}"
+    return np.setdiff1d(among, database.ids("photo_id", source, json.dumps(among.tolist())))
+
+
+def of_kind(database: Database, kind: str) -> Ids:
+    return database.ids(
+        "photo_id", "files WHERE kind = ? AND kind != 'photo' AND NOT missing", kind
+    )
+
+
+def rated(database: Database, least: int, most: int) -> Ids:
+    return database.ids(
+        "photo_id", "files WHERE rating BETWEEN ? AND ? AND NOT missing", least, most
+    )
+
+
+def favourites(database: Database) -> Ids:
+    marked = database.ids("photo_id", "files WHERE favourite AND NOT missing")
+    return np.append(marked, rated(database, 5, 5))
+
+
+def taken_with(database: Database, cameras: Iterable[str]) -> Ids:
+    source = "json_each(?) CROSS JOIN files ON camera = value WHERE NOT missing"
+    return database.ids("photo_id", source, json.dumps(list(cameras)))
 
 
 def personal_days(database: Database) -> dict[str, MonthDay]:

@@ -2,21 +2,24 @@
 
 import shlex
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE
 from cookbook.core.errors import DamagedError, InputError, similar_path
-from cookbook.core.files import PARTIAL
+from cookbook.core.files import FILE_IN_BUNDLE, PARTIAL
 from cookbook.photos.library.database import BUNDLES, bundle_copies
 from cookbook.photos.library.store import Active, Store
+
+if TYPE_CHECKING:
+    from cookbook.bundle.bundle import Bundle
 
 _DATABASE = "library.sqlite"
 _LOCK = "writer.lock"
 _ANOTHER = "Choose another --library."
+CHECKED = "checked"  # the digest that the database had when it was last found whole
 GALLERY_FILES = ("gallery.bin", "recent.bin", "approximate.bin")
 
 
@@ -35,28 +38,37 @@ class OpenLibrary:
     def bundle_folder(self, bundle_id: str) -> Path:
         return self.folder / BUNDLES / bundle_id
 
-    def open_bundle(self, bundle_id: str, *, unused: Collection[str] = ()) -> Bundle:
-        try:
-            return Bundle.open(self.bundle_folder(bundle_id), unused=unused)
-        except InputError as error:
-            if self.bundle_folder(bundle_id).is_dir() and not isinstance(error, DamagedError):
-                raise
-            raise InputError(
-                f"The library's bundle {self.bundle_folder(bundle_id)} is damaged: "
-                f"{error.__cause__ or 'it is missing'}. The vectors are safe.",
-                "Restore it with: cookbook index FOLDER --bundle BUNDLE (the default is named "
-                "photo-search)",
-            ) from error
+    def open_bundle(self, bundle_id: str) -> "Bundle":
+        from cookbook.bundle.bundle import Bundle  # slow to import, and a search can do without
 
-    def keep_copy(self, bundle: Bundle) -> None:
+        with reporting_damage(folder := self.bundle_folder(bundle_id)):
+            return Bundle.open(folder)
+
+    def keep_copy(self, bundle: "Bundle") -> None:
         """Copy a bundle in, unless a whole copy is here already."""
         folder = self.bundle_folder(bundle.id)
         if folder.resolve() == bundle.folder.resolve():
             return
         try:
-            Bundle.open(folder)
+            bundle.open(folder)
         except InputError:
             bundle.copy_to(folder)
+
+
+@contextmanager
+def reporting_damage(copy: Path) -> Iterator[None]:
+    """Say how to restore the library's copy of a bundle, if it proves damaged or gone."""
+    try:
+        yield
+    except InputError as error:
+        if copy.is_dir() and not isinstance(error, DamagedError):
+            raise
+        cause = error.__cause__ if isinstance(error.__cause__, DamagedError) else error
+        raise InputError(
+            f"The library's bundle {copy} is damaged: "
+            f"{cause if copy.is_dir() else 'it is missing'}. The vectors are safe.",
+            "Restore it with: cookbook index --bundle BUNDLE (the default is named photo-search)",
+        ) from cause
 
 
 def empty_library(folder: Path) -> InputError:
@@ -108,6 +120,8 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibra
         raise InputError(cause, "Wait for it to finish.") from error
     with lock, closing(Store(folder / _DATABASE, write=True)) as store:
         _sweep_drafts(folder)
+        for name in GALLERY_FILES if store.was_migrated else ():  # they have no checksum
+            (folder / name).unlink(missing_ok=True)
         yield OpenLibrary(folder, store)
 
 
@@ -121,7 +135,7 @@ def _require_library(folder: Path) -> None:
 
 def _sweep_drafts(folder: Path) -> None:
     """Remove what a killed process left half-written."""
-    for name in (*GALLERY_FILES, FILE_IN_BUNDLE):
+    for name in (*GALLERY_FILES, FILE_IN_BUNDLE, CHECKED):
         for draft in folder.glob(f".{name}.*{PARTIAL}"):
             draft.unlink(missing_ok=True)
     for draft in folder.glob(f"bundles/.*{PARTIAL}"):

@@ -1,20 +1,29 @@
 """The files that a search maps. All are caches of the database, and any doubt rebuilds them."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import BinaryIO, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 
-from cookbook.bundle.snapshot import SearchSnapshot
 from cookbook.core.files import atomic_file
 from cookbook.core.progress import announce
 from cookbook.photos.library.folder import GALLERY_FILES, OpenLibrary
 from cookbook.photos.library.store import Active, Store
 from cookbook.vectors.gallery import Structure, is_approximate
-from cookbook.vectors.gallery_file import Labels, Mapped, map_gallery, open_gallery, write_gallery
+from cookbook.vectors.gallery_file import (
+    Labels,
+    Mapped,
+    is_whole,
+    map_gallery,
+    open_gallery,
+    write_gallery,
+)
+
+if TYPE_CHECKING:
+    from cookbook.bundle.snapshot import SearchSnapshot
 
 _MAIN, _RECENT, _APPROXIMATE = GALLERY_FILES
 # From this size on, a change goes into a small second file, and the main one stays as it is.
@@ -23,24 +32,24 @@ _LARGE = 50_000
 _STALE_FOR_INDEX, _STALE_FOR_SEARCH = 0.02, 0.25
 
 
-def choose_structure(store: Store, forced: Structure | None, new: SearchSnapshot | None) -> None:
+def choose_structure(store: Store, forced: Structure | None, new: "SearchSnapshot | None") -> None:
     """Store the latest choice: a flag, or a new snapshot that names a structure."""
     if forced or (new and new.index.structure != "auto"):
         store.put_setting("structure", forced or "")
 
 
-def chosen_structure(store: Store, snapshot: SearchSnapshot) -> Structure:
+def chosen_structure(store: Store, snapshot: "SearchSnapshot") -> Structure:
     return cast(Structure, store.setting("structure") or snapshot.index.structure)
 
 
-def structure_in_use(library: OpenLibrary, snapshot: SearchSnapshot) -> Structure:
+def structure_in_use(library: OpenLibrary, snapshot: "SearchSnapshot") -> Structure:
     main = open_gallery(library.folder / _MAIN)
     wanted = main and is_approximate(chosen_structure(library.store, snapshot), len(main.labels))
     return "approximate" if wanted and (library.folder / _APPROXIMATE).exists() else "exact"
 
 
 def open_galleries(
-    library: OpenLibrary, snapshot: SearchSnapshot, *, exact: bool = False
+    library: OpenLibrary, snapshot: "SearchSnapshot", *, exact: bool = False
 ) -> list[Mapped]:
     """Map files that hold every searchable vector. Call in the transaction that chose `snapshot`.
 
@@ -52,7 +61,7 @@ def open_galleries(
     return [main, *recent]
 
 
-def refresh_galleries(library: OpenLibrary, snapshot: SearchSnapshot) -> None:
+def refresh_galleries(library: OpenLibrary, snapshot: "SearchSnapshot") -> None:
     with library.store.transaction():
         main, *recent = _current(library, snapshot, _STALE_FOR_INDEX)
     if not recent:
@@ -65,6 +74,20 @@ def refresh_galleries(library: OpenLibrary, snapshot: SearchSnapshot) -> None:
         announce(f"Building the approximate index of {len(main.labels):,} photos.")
         with atomic_file(library.folder / _APPROXIMATE) as stream:
             Shortlister.build(main.gallery._in_bulk).write(stream, main.stamp)
+
+
+def damaged_galleries(library: OpenLibrary) -> list[Path]:
+    """Check the files against their checksums, which would cost a search more than its scan."""
+    found = []
+    for file in (library.folder / name for name in GALLERY_FILES):
+        with suppress(FileNotFoundError), file.open("rb") as stream:
+            if file.name == _APPROXIMATE:
+                from cookbook.vectors.shortlist import Shortlister
+
+                found += [] if Shortlister.is_whole(stream) else [file]
+            elif not is_whole(stream, sealed=library.store.format >= 3):
+                found.append(file)
+    return found
 
 
 def remove_galleries(library: OpenLibrary) -> None:
@@ -80,7 +103,7 @@ def _attach_index(library: OpenLibrary, main: Mapped) -> bool:
     return main.gallery._shortlister is not None
 
 
-def _current(library: OpenLibrary, snapshot: SearchSnapshot, stale_share: float) -> list[Mapped]:
+def _current(library: OpenLibrary, snapshot: "SearchSnapshot", stale_share: float) -> list[Mapped]:
     store, active = library.store, library.active()
     main = open_gallery(library.folder / _MAIN)
     if main and main.stamp == _main_stamp(store, active, main.labels):
@@ -126,6 +149,8 @@ def _write_and_map(
         write(stream)
     if mapped := open_gallery(library.folder / name, stamp):
         return mapped
+    import tempfile
+
     with tempfile.TemporaryFile() as scratch:  # the library is read-only, or its disk is full
         write(scratch)
         mapped = map_gallery(scratch)

@@ -9,7 +9,7 @@ from pathlib import Path
 from cookbook.backends import RUNTIMES
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.diff import diff_snapshots
-from cookbook.bundle.encoders import load_text_encoder
+from cookbook.bundle.encoders import check_probes
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
 from cookbook.bundle.writing import writing_bundle
 from cookbook.core.display import abridged
@@ -17,16 +17,24 @@ from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.processes import usable_cores
 from cookbook.core.progress import warn
 from cookbook.core.text import counted
-from cookbook.inputs.folders import no_photos, not_a_folder, outermost, walk_photos
+from cookbook.inputs.folders import Walk, no_photos, not_a_folder, outermost
+from cookbook.inputs.media import EXTRA_SUFFIXES, readable_suffixes
+from cookbook.photos.library.damage import mend, note_as_checked
 from cookbook.photos.library.exclusions import Exclusions
 from cookbook.photos.library.folder import OpenLibrary, is_library, reading_library, writing_library
 from cookbook.photos.library.galleries import choose_structure, refresh_galleries
-from cookbook.photos.library.places import grouping_places
+from cookbook.photos.library.places import group_places
 from cookbook.photos.library.reading import Embedder, LocalEmbedder, PhotoReader
-from cookbook.photos.library.recording import IndexCounts, Recorder
+from cookbook.photos.library.recording import IndexCounts, Recorder, describe_all
+from cookbook.photos.library.stacks import refresh_stacks
 from cookbook.photos.library.store import Store
-from cookbook.photos.library.survey import Job, Survey, Worklist
-from cookbook.photos.library.versions import index_command, pending_bundle, record_library
+from cookbook.photos.library.survey import Job, Survey, Worklist, known_roots
+from cookbook.photos.library.versions import (
+    check_recordable,
+    index_command,
+    pending_bundle,
+    record_library,
+)
 from cookbook.vectors.gallery import Structure
 
 _KEYS_NAMED = 6
@@ -35,14 +43,24 @@ _KEYS_NAMED = 6
 def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
     """Refuse a mistyped folder before anything is built. One indexed before may be unplugged."""
     roots = [Path(os.path.realpath(folder)) for folder in folders]
-    for folder, root in zip(folders, roots, strict=True):
-        if not root.is_dir() and not _was_indexed(root, library):
-            raise not_a_folder(folder)
-    errors: list[OSError] = []
-    found_one = next(walk_photos(roots, lambda _, error: errors.append(error)), None)
-    if roots and not found_one and not any(_was_indexed(root, library) for root in roots):
-        raise errors[0] if errors else no_photos(folders)
-    return roots
+    with reading_library(library) if is_library(library) else nullcontext() as opened:
+        known = set(opened.store.roots() if opened else ())
+
+        def was_indexed(root: Path) -> bool:
+            return root in known or bool(opened and any(opened.store.files_under(root, "")))
+
+        for folder, root in zip(folders, roots, strict=True):
+            if not root.is_dir() and not was_indexed(root):
+                raise not_a_folder(folder)
+        errors: list[OSError] = []
+        walk = Walk(lambda _, error: errors.append(error), readable_suffixes())
+        if not roots or next(walk.batches(roots), None) or any(map(was_indexed, roots)):
+            return roots
+    for extra, suffixes in EXTRA_SUFFIXES.items():
+        if any(walk.others[suffix] for suffix in suffixes):
+            fix = f"To read them, run in a clone of the project: pip install '.[{extra}]'"
+            raise InputError(f"Found only {extra} files, which need the '{extra}' extra.", fix)
+    raise errors[0] if errors else no_photos(folders)
 
 
 def index_folders(
@@ -58,7 +76,7 @@ def index_folders(
 ) -> IndexCounts:
     """Embed what is new or changed, with `bundle` or else the library's own.
 
-    Without folders, the files that the library has are looked at. Another bundle's vectors are
+    With no folder and no change, the known folders are scanned again. Another bundle's vectors are
     built beside the old ones, and searches move to it in one transaction at the end.
     """
     roots = check_folders(folders, library_folder)
@@ -66,7 +84,10 @@ def index_folders(
         _embedders(scheduler, threads, library_folder) as open_embedder,
         writing_library(library_folder, create=True) as library,
     ):
-        store, before, named = library.store, library.store.active(), bundle is not None
+        store, named = library.store, bundle is not None
+        check_recordable(library)
+        was_inspected, untouched = mend(library), store.changes
+        before = store.active()
         bundle = bundle or library.open_bundle(library.active().bundle_id)
         snapshot = bundle.search_snapshot
         version = snapshot.feature_version
@@ -76,11 +97,12 @@ def index_folders(
         exclusions = Exclusions.stored_in(store).changed(exclude, include)
         for root in roots:
             exclusions.check_root(root)
+        given, mending = roots, bool(store.setting("mending"))
+        if not (roots or named or structure):
+            roots = [root for root in known_roots(store) if not exclusions.holds(root)]
         survey = Survey(store, version, upgrading=upgrading)
-        survey.look(roots, exclusions)
+        survey.look(roots, exclusions, everywhere=upgrading or mending or not roots)
         work, to_read = survey.work, survey.work.count(Job.READ)
-        if work.count(*Job) or new_bundle or exclude or include or structure:
-            store.check_whole()
         if before and new_bundle:
             warn(_describe_change(library, bundle, to_read if upgrading else None))
         elif not named and (pending := pending_bundle(library)):
@@ -88,26 +110,31 @@ def index_folders(
         for warning in survey.warnings:
             warn(warning)
 
-        if new_bundle:
-            # For its probes: better to learn now than after indexing.
-            load_text_encoder(bundle, threads=threads or usable_cores(), prepack_weights=False)
-        counts = IndexCounts(unchanged=survey.unchanged, skipped=survey.still_skipped)
-        with open_embedder(bundle) if to_read or new_bundle else nullcontext() as embedder:
-            library.keep_copy(bundle)
+        if new_bundle:  # better to learn now than after indexing
+            check_probes(bundle, ("text",) if scheduler else ("text", "image"))
+        library.keep_copy(bundle)
+        with store.transaction(write=True):
             if not before:
                 store.activate(bundle.id, version)
             elif named:  # naming the active bundle gives an unfinished upgrade up
                 store.put_setting("upgrade", bundle.id if upgrading else "")
             if exclude or include:
                 exclusions.store_in(store)
+            if to_read:
+                store.put_setting("stacked", "")
+            store.add_roots(given)
             choose_structure(store, structure, snapshot if new_bundle else None)
-            _apply_returns_and_exclusions(store, work)
-            with grouping_places(store, bundle) as places:
-                if embedder and to_read:
-                    reader = PhotoReader(embedder, lambda digest: store.has_vector(digest, version))
-                    Recorder(store, reader, places, version, counts).read_all(work)
-                    del reader
-        del embedder  # frees the model before the gallery is built
+        _apply_returns_and_exclusions(store, work)
+        counts = IndexCounts(0, survey.unchanged, 0, survey.still_skipped, 0, survey.ignored)
+        if to_read:
+            describe_all(store, work, threads or usable_cores())
+            group_places(store, bundle, warns=False)
+            with open_embedder(bundle) as embedder:
+                reader = PhotoReader(embedder, store, version, snapshot.preprocessing)
+                (recorder := Recorder(store, reader, version, counts)).read_all(work)
+            _look_where_photos_left(store, survey, recorder.moved_from, exclusions)
+            del embedder, reader, recorder  # frees the model before the gallery is built
+        group_places(store, bundle, warns=bool(to_read))
 
         counts.missing = _note_absent(store, work, [] if upgrading else roots)
         if upgrading and counts.missing and not store.count_searchable(version):
@@ -115,9 +142,24 @@ def index_folders(
             return counts
         if before and new_bundle:
             store.activate(bundle.id, version)
+        if mending:
+            store.put_setting("mending", "")
+        refresh_stacks(store)
         refresh_galleries(library, snapshot)
         record_library(library)
+        if was_inspected or store.changes != untouched:
+            note_as_checked(library)
     return counts
+
+
+def _look_where_photos_left(
+    store: Store, survey: Survey, folders: set[str], exclusions: Exclusions
+) -> None:
+    """Photos moved out of these folders, so what the library still has there may be gone too."""
+    above = {each for folder in map(Path, folders) for each in (folder, *folder.parents)}
+    for root in known_roots(store) if folders else ():
+        if root in above:
+            survey.find_absent(root, exclusions)
 
 
 @contextmanager
@@ -142,13 +184,6 @@ def with_backend(bundle: Bundle, backend: str) -> Iterator[Bundle]:
             for name in set(bundle.digests) - {FILE_IN_BUNDLE}:
                 (draft / name).symlink_to(bundle.folder / name)
         yield Bundle.open(Path(scratch, "bundle"))
-
-
-def _was_indexed(root: Path, folder: Path) -> bool:
-    if not is_library(folder):
-        return False
-    with reading_library(folder) as library:
-        return any(library.store.files_under(root, feature_version=""))
 
 
 @contextmanager

@@ -6,23 +6,36 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Protocol, Self
+
+from xxhash import xxh3_128_hexdigest
 
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.text import printable
-from cookbook.inputs.folders import FoundFile, Stamp
-from cookbook.inputs.metadata import Capture
-from cookbook.inputs.photos import PhotoError, check_file_size, decode_photo, peek_capture
+from cookbook.inputs.capture import Capture, FoundFile, Stamp
+from cookbook.inputs.media import Medium, check_size, decode_medium, medium_of, peek_medium
+from cookbook.inputs.metadata import completed
+from cookbook.inputs.photos import Decoded, PhotoError
+from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.photos.library.likeness import fingerprint_of
+from cookbook.photos.library.store import Looks, Store
 from cookbook.vectors.embeddings import Floats
+
+_UNREADABLE = (PhotoError, OSError, MemoryError)
+_SAME_FRAME = 2  # levels, on average, from the sampled frame before it
 
 
 @dataclass(frozen=True)
 class Content:
-    size: tuple[int, int]
+    """What a file holds. What the library knew already is left out."""
+
     capture: Capture
-    vector: Floats
+    looks: Looks | None = None
+    vectors: dict[float | None, Floats] | None = None  # a video's by their second
+    is_embedded: bool = False  # whether the tower ran for it
 
 
 @dataclass(frozen=True)
@@ -42,22 +55,21 @@ class Failure:
 class Reading:
     file: FoundFile
     digest: str | None
-    # Just the capture when the store has this content. A copy shares the future of the file being
-    # embedded, so that its worker can move on.
-    outcome: Future[Content | Failure] | Capture | Failure
+    # A copy shares the future of the file being embedded, so that its worker can move on.
+    outcome: Future[Content | Failure] | Content | Failure
 
 
 class Embedder(Protocol):
     threads: int  # how many callers keep it busy
 
-    def embed(self, stream: BinaryIO) -> Content | Failure: ...
+    def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure: ...
 
     def close(self) -> None:
         """Let every caller that still waits return."""
 
 
 class LocalEmbedder:
-    """From a file's bytes to its vector, on this machine or on a cluster's worker."""
+    """From a file's bytes to its vectors, on this machine or on a cluster's worker."""
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
         # One photo a core beats all cores on one photo, and the threads share the weights.
@@ -65,35 +77,52 @@ class LocalEmbedder:
         self._preprocessing = bundle.search_snapshot.preprocessing
         self.threads = threads
 
-    def embed(self, stream: BinaryIO) -> Content | Failure:
+    def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure:
         try:
-            decoded = decode_photo(stream, self._preprocessing)
-        except (PhotoError, OSError, MemoryError) as error:
+            first, *later = decode_medium(stream, medium, self._preprocessing)
+        except _UNREADABLE as error:
             return Failure.of(error)
-        return Content(decoded.size, decoded.capture, self._encoder.embed_pixels(decoded.pixels))
+        kept = [first]
+        for frame in later:
+            if abs(frame.pixels.astype("i2") - kept[-1].pixels).mean() > _SAME_FRAME:
+                kept.append(frame)
+        vectors = {frame.second: self._encoder.embed_pixels(frame.pixels) for frame in kept}
+        return Content(first.capture, _looks(first), vectors, is_embedded=True)
 
     def close(self) -> None:
         """Nobody waits for longer than one photo takes."""
 
 
-class PhotoReader:
-    """Thread-safe. It embeds each content once, however many files hold it."""
+def describe(file: FoundFile) -> tuple[FoundFile, Capture | None]:
+    """Read a file's header alone. What is wrong with it is told when its turn comes."""
+    try:
+        check_size(file.stamp.size, medium := medium_of(file.path))
+        with Path(file.path).open("rb") as stream:
+            return file, completed(peek_medium(stream, medium, quickly=True), file, warns=False)
+    except _UNREADABLE:
+        return file, None
 
-    def __init__(self, embedder: Embedder, is_stored: Callable[[str], bool]) -> None:
-        self.embedder = embedder
-        self._is_stored = is_stored
+
+class PhotoReader:
+    """Thread-safe. It embeds each picture once, however many files and tags it has."""
+
+    def __init__(
+        self, embedder: Embedder, store: Store, version: str, preprocessing: Preprocessing
+    ) -> None:
+        self.embedder, self._store = embedder, store
+        self._version, self._preprocessing = version, preprocessing
         self._unstored: dict[str, Future[Content | Failure]] = {}
         self._lock = threading.Lock()
 
     def read(self, file: FoundFile) -> Reading:
         try:
             with Path(file.path).open("rb") as stream:
-                file = file._replace(stamp=_stamp(stream))
-                check_file_size(file.stamp.size)
+                file, medium = file._replace(stamp=_stamp(stream)), medium_of(file.path)
+                check_size(file.stamp.size, medium)
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                embedding = self._embed_once(digest, stream, file.stamp)
-                return Reading(file, digest, embedding or peek_capture(stream))
-        except (PhotoError, OSError, MemoryError) as error:
+                embedding = self._once(digest, partial(self._embed, file, stream, medium))
+                return Reading(file, digest, embedding or self._known(digest, file, stream, medium))
+        except _UNREADABLE as error:
             return Reading(file, None, Failure.of(error))
 
     def forget(self, digest: str) -> None:
@@ -101,26 +130,55 @@ class PhotoReader:
         with self._lock:
             self._unstored.pop(digest, None)
 
-    def _embed_once(
-        self, digest: str, stream: BinaryIO, stamp: Stamp
+    def _once(
+        self, digest: str, embed: Callable[[], Content | Failure]
     ) -> Future[Content | Failure] | None:
         with self._lock:
             if digest in self._unstored:
                 return self._unstored[digest]
-            if self._is_stored(digest):
+            if self._store.has_vector(digest, self._version):
                 return None
             outcome = self._unstored[digest] = Future()
         try:
-            outcome.set_result(self._embed(stream, stamp))
+            outcome.set_result(embed())
         except Exception as error:  # a broken model: raised where the result is collected
             outcome.set_exception(error)
         return outcome
 
-    def _embed(self, stream: BinaryIO, stamp: Stamp) -> Content | Failure:
-        outcome = self.embedder.embed(stream)
-        if _stamp(stream) != stamp:  # the digest would name other bytes than the vector's
+    def _embed(self, file: FoundFile, stream: BinaryIO, medium: Medium) -> Content | Failure:
+        outcome = self._retagged(file, stream, medium) or self.embedder.embed(stream, medium)
+        if _stamp(stream) != file.stamp:  # the digest would name other bytes than the vector's
             return Failure("it changed while it was being read", passing=True)
         return outcome
+
+    def _retagged(
+        self, file: FoundFile, stream: BinaryIO, medium: Medium
+    ) -> Content | Failure | None:
+        """Keep the vector of a file that changed, if the tower would see the same pixels."""
+        if not (earlier := self._store.earlier_picture(file.path, self._version)):
+            return None
+        try:
+            decoded = decode_medium(stream, medium, self._preprocessing)[0]
+        except _UNREADABLE as error:
+            return Failure.of(error)
+        is_same = (looks := _looks(decoded)).picture == earlier[0]
+        return Content(decoded.capture, looks, {None: earlier[1]}) if is_same else None
+
+    def _known(self, digest: str, file: FoundFile, stream: BinaryIO, medium: Medium) -> Content:
+        if self._store.has_looks(digest):
+            return Content(peek_medium(stream, medium))
+        # A migrated library has none. A whole HEIC would take longer to decode than to embed.
+        is_heic = file.path.lower().endswith((".heic", ".heif", ".hif"))
+        settings = (
+            self._preprocessing.changed(decode="smallest") if is_heic else self._preprocessing
+        )
+        decoded = decode_medium(stream, medium, settings)[0]
+        return Content(decoded.capture, _looks(decoded))
+
+
+def _looks(decoded: Decoded) -> Looks:
+    picture = xxh3_128_hexdigest(decoded.pixels.tobytes())
+    return Looks(*decoded.size, picture, fingerprint_of(decoded.pixels), decoded.duration)
 
 
 def _stamp(stream: BinaryIO) -> Stamp:

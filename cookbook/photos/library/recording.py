@@ -8,23 +8,23 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import islice
 
 from cookbook.core.display import Blocks, Report
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import track, warn
-from cookbook.inputs.folders import FoundFile
-from cookbook.inputs.metadata import Capture, apply_sidecars
-from cookbook.photos.library.places import PlaceGrouper
-from cookbook.photos.library.reading import Content, Failure, PhotoReader, Reading
+from cookbook.inputs.capture import FoundFile
+from cookbook.inputs.metadata import completed
+from cookbook.photos.library.reading import Content, Failure, PhotoReader, Reading, describe
 from cookbook.photos.library.store import Store
 from cookbook.photos.library.survey import Job, Worklist
 
 _COMMIT_SECONDS = 1.0
 _COMMIT_FILES = 1024
 _MANY_COPIES = 16
+_DESCRIBED_AT_ONCE = 256
 
-_Batch = list[tuple[Reading, Content | Capture | Failure]]
+_Batch = list[tuple[Reading, Content | Failure]]
 
 
 @dataclass
@@ -37,6 +37,7 @@ class IndexCounts(Report):
         duplicates: New files whose content is in the library.
         skipped: Files that cannot be used. `status` gives the reasons.
         missing: Photos indexed earlier under these folders, and not there now.
+        ignored: Files of no supported kind, such as documents.
     """
 
     embedded: int = 0
@@ -44,9 +45,24 @@ class IndexCounts(Report):
     duplicates: int = 0
     skipped: int = 0
     missing: int = 0
+    ignored: int = 0
 
     def blocks(self) -> Blocks:
         yield ", ".join(f"{count:,} {name}" for name, count in self.as_json().items())
+
+
+def describe_all(store: Store, work: Worklist, threads: int) -> None:
+    """Read the headers first, so that dates, places and words are found before any embedding."""
+    count = work.count_undescribed()
+    label = "Reading dates and places" if count > _DESCRIBED_AT_ONCE else None
+    found = parallel_map(describe, work.undescribed(), threads)
+    with deferred_interrupt(lambda: None) as interrupted, closing(found):
+        described = track(found, label, count) if label else found
+        while not interrupted() and (batch := list(islice(described, _DESCRIBED_AT_ONCE))):
+            with store.transaction(write=True):
+                for file, capture in batch:
+                    if capture:
+                        store.put_description(file, capture)
 
 
 @dataclass
@@ -55,9 +71,9 @@ class Recorder:
 
     store: Store
     reader: PhotoReader
-    places: PlaceGrouper
     feature_version: str
     counts: IndexCounts
+    moved_from: set[str] = field(default_factory=set)  # folders
     # For content with many files, those that are gone. Looking for each copy would be quadratic.
     _gone: dict[str, list[str]] = field(default_factory=dict)
 
@@ -101,19 +117,22 @@ class Recorder:
         self.store.put_skipped_file(file, failure.reason)
         self.counts.skipped += 1
 
-    def _record_photo(self, file: FoundFile, digest: str, read: Content | Capture) -> None:
-        if isinstance(read, Content) and not self.store.has_vector(digest, self.feature_version):
-            self.store.add_vector(digest, read.size, self.feature_version, read.vector)
-            self.counts.embedded += 1
-        elif self._is_no_new_copy(file.path, digest):
-            self.counts.unchanged += 1
+    def _record_photo(self, file: FoundFile, digest: str, read: Content) -> None:
+        store, version = self.store, self.feature_version
+        if read.looks and read.vectors and not store.has_vector(digest, version):
+            if frames := {at: vector for at, vector in read.vectors.items() if at is not None}:
+                store.add_frames(digest, read.looks, version, frames)
+            else:
+                store.add_vector(digest, read.looks, version, read.vectors[None])
+            self.counts.embedded += read.is_embedded
+            self.counts.unchanged += not read.is_embedded
         else:
-            self.counts.duplicates += 1
-        embedded = read.capture if isinstance(read, Content) else read
-        capture = apply_sidecars(embedded, file.sidecars)
-        capture = capture.with_file(Path(file.path).name, file.stamp.mtime_ns)
-        self.store.put_photo_file(file, digest, capture)
-        self.places.add(capture.lat, capture.lon)
+            if read.looks and not read.vectors:
+                store.put_photo(digest, read.looks)
+            is_known = self._is_no_new_copy(file.path, digest)
+            self.counts.unchanged += is_known
+            self.counts.duplicates += not is_known
+        store.put_photo_file(file, digest, completed(read.capture, file))
 
     def _is_no_new_copy(self, new_path: str, digest: str) -> bool:
         """Return whether known content stayed or moved. It moved if one of its paths is gone."""
@@ -128,6 +147,7 @@ class Recorder:
                 self._gone[digest] = gone
         if not gone:
             return False
+        self.moved_from.add(gone[-1].rpartition("/")[0])
         self.store.remove_files([gone.pop()])
         return True
 

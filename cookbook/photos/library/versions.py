@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cookbook.bundle.snapshot import SearchSnapshot, for_search
-from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, save_snapshot
+from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, refuse_newer, save_snapshot
 from cookbook.core.errors import InputError
+from cookbook.core.progress import warn
+from cookbook.photos.library.damage import refuse_damage
 from cookbook.photos.library.database import bundle_copies
 from cookbook.photos.library.folder import OpenLibrary
 from cookbook.photos.library.galleries import (
@@ -20,6 +22,7 @@ from cookbook.photos.library.galleries import (
     remove_galleries,
     structure_in_use,
 )
+from cookbook.photos.library.stacks import refresh_stacks
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,18 @@ def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]
     old = [version for version in list_versions(library) if version.state == "old"]
     kept = (bundle.folder, pending_bundle(library))
     folders = [folder for folder in bundle_copies(library.folder) if folder not in kept]
+    for folder in folders:
+        refuse_newer(folder)
     names = [version.feature_version for version in old]
     size = sum(file.stat().st_size for folder in folders for file in folder.iterdir())
     size += sum(map(library.store.vector_bytes, names))
     if not dry_run:
-        library.store.remove_vectors(names)
-        for folder in folders:
+        refuse_damage(library)
+        for folder in folders:  # first, because on a full disk the database needs their space
             shutil.rmtree(folder)
+        if names:
+            library.store.remove_vectors(names)
+            _compact(library)
     vectors = sum(version.vectors for version in old)
     removed = {"versions": names, "vectors": vectors, "bundles": list(map(str, folders))}
     return removed | {"size_mb": round(size / 1e6, 1)}
@@ -84,7 +92,8 @@ def library_snapshot(library: OpenLibrary) -> SearchSnapshot:
         photos, count = hashlib.sha256(), 0
         for (digest,) in db.execute(
             """SELECT digest FROM photos WHERE EXISTS
-            (SELECT 1 FROM files WHERE photo_id = id AND NOT missing) ORDER BY digest"""
+            (SELECT 1 FROM files WHERE photo_id = id AND NOT (missing OR waiting))
+            ORDER BY digest"""
         ):
             photos.update(digest.encode())
             count += 1
@@ -92,6 +101,17 @@ def library_snapshot(library: OpenLibrary) -> SearchSnapshot:
         found = {"library_photos": count, "library_structure": structure_in_use(library, snapshot)}
     data = {**snapshot.data, "library": photos.hexdigest()[:16]}
     return snapshot.changed(index=index, data=data, results={**snapshot.results, **found})
+
+
+def _compact(library: OpenLibrary) -> None:
+    try:
+        library.store.compact()
+    except InputError as error:
+        warn(f"{error.cause} The rows are removed, and their space will be used again.")
+
+
+def check_recordable(library: OpenLibrary) -> None:
+    refuse_newer(library.folder / FILE_IN_BUNDLE)
 
 
 def record_library(library: OpenLibrary) -> None:
@@ -115,19 +135,22 @@ def prune_missing(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]:
     store, active = library.store, library.active()
     with store.transaction():
         rows = store.files_under(None, active.feature_version)
-        files = [os.fsdecode(row.path) for row in rows if _is_gone(row.path)]
+        files = [os.fsdecode(row.path) for row in rows if is_gone(row.path)]
         photos = store.photos_only_in(files)
     if not dry_run and (files or photos):
-        store.check_whole()
+        refuse_damage(library)
+        check_recordable(library)
         snapshot = library.open_bundle(active.bundle_id).search_snapshot
         remove_galleries(library)  # they hold the vectors too
         store.forget(files, photos)
+        _compact(library)
+        refresh_stacks(store)
         refresh_galleries(library, snapshot)
         record_library(library)
     return {"files": files, "photos": len(photos)}
 
 
-def _is_gone(path: bytes) -> bool:
+def is_gone(path: bytes) -> bool:
     try:
         return not stat.S_ISREG(os.stat(path).st_mode)  # noqa: PTH116  a Path takes no bytes
     except OSError as error:  # what may not be looked at is not known to be gone

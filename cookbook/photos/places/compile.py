@@ -54,6 +54,10 @@ def compile_gazetteer(path: Path) -> None:
         others = [*_iso_region_names(region[0], name), *_extra_names().get((region[0], name), ())]
         add_area(region, "region", name, region[0], others)
 
+    largest: Counter[str] = Counter()  # of the towns that have each name as their own
+    for row in rows:
+        largest[row["name"]] = max(largest[row["name"]], row["population"])
+
     def towns() -> Iterator[Town]:
         for row in rows:
             country, name = row["countrycode"], row["name"]
@@ -61,7 +65,8 @@ def compile_gazetteer(path: Path) -> None:
                 continue
             area = areas.get((country, row["admin1code"]), areas[country])
             names = [name, *_extra_names().get((country, name), ())]
-            packed = namer.of_town(names, row["alternatenames"], row["population"])
+            aliases = [each for each in row["alternatenames"] if largest[each] <= row["population"]]
+            packed = namer.of_town(names, aliases, row["population"])
             place = Place(row["geonameid"], "town", name, area.id, packed)
             yield Town(place, row["latitude"], row["longitude"], row["population"])
 

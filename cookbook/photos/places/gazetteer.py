@@ -8,6 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+INSIDE, OUTSKIRTS = 1.0, 0.5  # how closely a spot belongs to a place
 _KM_A_DEGREE = 111.2
 _BANDS_A_DEGREE = 4
 _UNITS_A_DEGREE = 10_000
@@ -124,8 +125,3 @@ def spot_of(lat: float | None, lon: float | None) -> int | None:
     if lat is None or lon is None:
         return None
     return round((lat + 90) * _STEPS_A_DEGREE) * _COLUMNS + round((lon + 180) * _STEPS_A_DEGREE)
-
-
-def position_of(spot: int) -> tuple[float, float]:
-    row, column = divmod(spot, _COLUMNS)
-    return row / _STEPS_A_DEGREE - 90, column / _STEPS_A_DEGREE - 180

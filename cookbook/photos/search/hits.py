@@ -1,17 +1,19 @@
 """Ranked photos, and the reasons for them. A reason is made from a hit's own signals alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from cookbook.bundle.snapshot import Thresholds
 from cookbook.core.text import counted, printable
-from cookbook.photos.library.places import INSIDE
 from cookbook.photos.library.store import Photo
-from cookbook.photos.search.candidates import Match
+from cookbook.photos.places.gazetteer import INSIDE
+from cookbook.photos.search.matching import Matches
 from cookbook.photos.search.parsing.english import MONTHS
 from cookbook.photos.search.parsing.query import Query
+
+if TYPE_CHECKING:
+    from cookbook.bundle.snapshot import Thresholds
 
 Strength = Literal["strong", "fair", "weak"]
 
@@ -30,7 +32,13 @@ class Hit:
         why: The reasons, as phrases.
         cosine: To the query. None for a sentence without content.
         content: How well the content matches: `strong`, `fair`, `weak`, or None.
-        matches: It meets the dates, places and people, and its content is not weak.
+        matches: It meets the conditions, and its content is not weak or its owner wrote the words.
+        taken_at: Its date in local time, as ISO 8601, or None.
+        place: Such as `Arezzo, Italy`, or None.
+        people: Their names.
+        second: Where in a video the best frame is. Else None.
+        others: The paths of the other files that it stands for: a burst's, a RAW file or a Live
+            Photo's film.
     """
 
     photo: Photo
@@ -39,6 +47,9 @@ class Hit:
     cosine: float | None = None  # None for a sentence without content
     content: Strength | None = None
     fits: bool = True  # it meets each kind of condition that the sentence has
+    is_written: bool = False  # its owner wrote every word of the content
+    second: float | None = None
+    others: list[str] = field(default_factory=list)
 
     @property
     def path(self) -> Path:
@@ -50,10 +61,23 @@ class Hit:
 
     @property
     def matches(self) -> bool:
-        return self.fits and self.content != "weak"
+        return self.fits and (self.content != "weak" or self.is_written)
+
+    @property
+    def taken_at(self) -> str | None:
+        return self.photo.capture.taken_at
+
+    @property
+    def place(self) -> str | None:
+        return self.photo.place
+
+    @property
+    def people(self) -> list[str]:
+        return list(self.photo.capture.people)
 
     def as_line(self) -> str:
-        return printable(f"{self.score:6.3f}  {self.photo.path}  ({', '.join(self.why)})")
+        why = f"{'' if self.matches else 'no match: '}{', '.join(self.why)}"
+        return printable(f"{self.score:6.3f}  {self.photo.path}  ({why})")
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -64,39 +88,69 @@ class Hit:
             "cosine": self.cosine,
             "content": self.content,
             "matches": self.matches,
+            "taken_at": self.taken_at,
+            "place": self.place,
+            "people": self.people,
+            "second": self.second,
+            "count": 1 + len(self.others),
+            "others": self.others,
         }
 
 
-def strength_of(logit: float, thresholds: Thresholds) -> Strength:
+def strength_of(logit: float, thresholds: "Thresholds") -> Strength:
     if logit >= thresholds.strong_match:
         return "strong"
     return "fair" if logit >= thresholds.fair_match else "weak"
 
 
-def fits(query: Query, match: Match) -> bool:
-    dated, placed = bool(match.time) or not query.dates, bool(match.location) or not query.places
-    return dated and placed and len(match.names) == len(query.people)
-
-
-def condition_reasons(query: Query, match: Match, photo: Photo) -> list[str]:
-    reasons = []
-    if match.taken_at:
-        day = datetime.fromisoformat(match.taken_at)
-        by_day = any((days.last - days.first).days + 1 < _DAYS_OF_A_MONTH for days in query.dates)
-        said = f"{f'{day.day} ' if by_day else ''}{MONTHS[day.month - 1].title()} {day.year}"
-        reasons.append(f"{'taken' if match.time == 1 else 'file saved'} {said}")
-    elif query.dates:
-        reasons.append("another date" if photo.capture.taken_at else "date unknown")
-    if match.place:
-        town = "near" if match.location == INSIDE else "on the outskirts of"
-        reasons.append(f"{town if match.place.kind == 'town' else 'in'} {match.place.name}")
-    elif query.places:
-        reasons.append("position unknown" if photo.capture.lat is None else "another place")
-    if match.names:
-        reasons.append(f"with {' and '.join(match.names)}")
-    if untagged := len(query.people) - len(match.names):
+def condition_reasons(query: Query, matches: Matches, photo_id: int, photo: Photo) -> list[str]:
+    """A condition that only a folder's name or a keyword meets has that as its reason."""
+    reasons, wanted, capture = [], query.wanted, photo.capture
+    time, location, _ = (float(signal[photo_id]) for signal in matches.signals.values())
+    written = {name for name, flags in matches.by_label.items() if flags[photo_id]}
+    if wanted.dates and "time" not in written:
+        missed = "another date" if capture.taken_at else "date unknown"
+        reasons.append(_when(query, photo) if time and capture.taken_at else missed)
+    if (wanted.places or query.excluded.places) and "location" not in written:
+        if not location:
+            reasons.append("position unknown" if capture.lat is None else "another place")
+        elif wanted.places:
+            place = wanted.places[matches.place[photo_id]]
+            town = "near" if location == INSIDE else "on the outskirts of"
+            reasons.append(f"{town if place.kind == 'town' else 'in'} {place.name}")
+        else:
+            reasons.append(f"in {photo.country}" if photo.country else "elsewhere")
+    shown = zip(wanted.people, (int(numbers[photo_id]) for numbers in matches.people), strict=True)
+    if names := [group[number - 1] for group, number in shown if number]:
+        reasons.append(f"with {' and '.join(names)}")
+    if (untagged := len(wanted.people) - len(names)) and "people" not in written:
         reasons.append(f"{counted(untagged, 'name')} not tagged")
-    return reasons
+    facts = {
+        "kind": "RAW" if capture.kind == "photo" else capture.kind.replace("raw", "RAW"),
+        "stars": counted(capture.rating, "star") if capture.rating else "rated",
+        "favourites": "favourite",
+        "camera": f"taken with {capture.camera}",
+    }
+    return [*reasons, *dict.fromkeys(facts[each.kind] for each in wanted.filters)]
+
+
+def _when(query: Query, photo: Photo) -> str:
+    capture = photo.capture
+    day = datetime.fromisoformat(capture.taken_at or "")
+    said = f"{MONTHS[day.month - 1].title()} {day.year}"
+    if capture.taken_until:
+        return f"taken in {said if capture.taken_until.startswith(f'{day:%Y-%m}') else day.year}"
+    by_day = any((d.last - d.first).days + 1 < _DAYS_OF_A_MONTH for d in query.wanted.dates)
+    verb = "file saved" if capture.taken_at_source == "mtime" else "taken"
+    return f"{verb} {f'{day.day} ' if by_day else ''}{said}"
+
+
+def stack_reasons(photo: Photo, second: float | None, others: list[str]) -> list[str]:
+    reasons = [] if second is None else ["at {}:{:02}".format(*divmod(int(second), 60))]
+    shots = {path.rpartition(".")[0] for path in (photo.path, *others)}
+    if len(shots) > 1:
+        return [*reasons, f"burst of {len(shots)}"]
+    return [*reasons, *(f"also as {path.rpartition('.')[2].upper()}" for path in others)]
 
 
 def freshness_reasons(share: float, weight: float) -> list[str]:

@@ -1,29 +1,53 @@
 """The arithmetic of reranking, on arrays with one entry a photo."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cookbook.bundle.snapshot import Ranking, Weights
+if TYPE_CHECKING:
+    from cookbook.bundle.snapshot import Ranking, Weights
 
 Values = NDArray[np.float64]
 
-SIGNALS = tuple(Weights.model_fields)
 CONDITIONS = ("time", "location", "people")
+SIGNALS = ("semantic", *CONDITIONS, "freshness", "words")
+# In logits, and from the threshold of a fair match.
+_WRITTEN_FLOOR, _SLOPE_BELOW_IT = -1.0, 0.05
+_AVOIDED_FROM, _AVOIDED_SLOPE = -5.0, 1.5
+_STEPS = 1000
 
 
-def fit_of(conditions: Mapping[str, Values], weights: Weights) -> Values:
+def fit_of(conditions: Mapping[str, Values], weights: "Weights") -> Values:
     """Return how well each photo meets the sentence's date, place and people together."""
     fit: Values = np.sum([getattr(weights, name) * conditions[name] for name in CONDITIONS], axis=0)
     return fit
 
 
-def best_of_each_fit(logits: Values, fit: Values, count: int) -> NDArray[np.int64]:
-    """Pick candidates. A photo competes on content only with those that fit just as well."""
-    order = np.lexsort((-logits, fit))
-    place_in_group = np.arange(len(order)) - np.searchsorted(fit[order], fit[order])
-    return np.sort(order[place_in_group < count])
+def levels_of(signals: Iterable[NDArray[Any]]) -> NDArray[np.int64]:
+    """Number the photos, alike where all signals are. Each runs from 0 to 1, in few steps."""
+    levels = None
+    for signal in signals:
+        levels = np.zeros(len(signal), np.int64) if levels is None else levels
+        if len(at := np.flatnonzero(signal)):
+            steps = np.rint(signal[at] * _STEPS).astype(np.int64)
+            numbers = np.cumsum(np.bincount(steps) > 0)
+            levels *= numbers[-1] + 1
+            levels[at] += numbers[steps]
+    assert levels is not None
+    return levels
+
+
+def lifted(logits: Values, fair: float) -> Values:
+    """Return the logits of photos whose owner wrote the sentence: at least just short of fair."""
+    floor = fair + _WRITTEN_FLOOR
+    return np.maximum(logits, floor + _SLOPE_BELOW_IT * (logits - floor))
+
+
+def penalty_of(avoided: Values, fair: float) -> Values:
+    """Return the logits that showing the avoided content costs. Surely lacking it earns nothing."""
+    return _AVOIDED_SLOPE * np.maximum(avoided - (fair + _AVOIDED_FROM), 0)
 
 
 def semantic_signal(logits: Values, fit: Values, span: float) -> Values:
@@ -43,11 +67,10 @@ def freshness_signal(age_days: Values, half_life_days: float) -> Values:
 
 
 def score_shares(
-    logits: Values | None, conditions: Mapping[str, Values], age_days: Values, ranking: Ranking
+    logits: Values | None, conditions: Mapping[str, Values], words: Values, ranking: "Ranking"
 ) -> dict[str, Values]:
-    """Return each signal times its weight. A photo's score is their sum."""
+    """Return each signal times its weight. With a file's freshness, their sum is its score."""
     fit = fit_of(conditions, ranking.weights)
     semantic = 0 * fit if logits is None else semantic_signal(logits, fit, ranking.semantic_span)
-    freshness = freshness_signal(age_days, ranking.freshness_half_life_days)
-    signals = {"semantic": semantic, **conditions, "freshness": freshness}
-    return {name: getattr(ranking.weights, name) * signals[name] for name in SIGNALS}
+    signals = {"semantic": semantic, **conditions, "words": words}
+    return {name: getattr(ranking.weights, name) * signal for name, signal in signals.items()}

@@ -1,51 +1,13 @@
-"""A search's result, and its HTML, which needs no other file, no script and no network."""
+"""A search's result."""
 
-import base64
-import io
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
-
-from PIL import Image
+from typing import Any, Self
 
 from cookbook.core.display import Blocks, Report
-from cookbook.core.errors import InputError
-from cookbook.core.processes import parallel_map
-from cookbook.core.text import html_text
-from cookbook.inputs.photos import load_photo
-from cookbook.inputs.preprocessing import make_preprocessing
 from cookbook.photos.search.hits import Hit
 from cookbook.photos.search.parsing.query import Query
 
-MOST_HITS = 500
-_SIDE = 360  # pixels, for a sharp picture in a box of half that size
-_COLORS = {
-    "semantic": "#4477aa",
-    "time": "#ee7733",
-    "location": "#228833",
-    "people": "#aa3377",
-    "freshness": "#999999",
-}
-# Under one class, so that it can stand in a notebook too.
-_STYLE = """<style>
-.cookbook { font: 13px/1.4 system-ui, sans-serif; overflow-wrap: anywhere }
-.cookbook .title { font-size: 1.4em; font-weight: 600; margin: 0 0 .4em }
-.cookbook p { margin: .3em 0 }
-.cookbook .part { border: 1px solid #8886; border-radius: 1em; padding: .1em .7em;
-  margin: 0 .3em .3em 0; display: inline-block }
-.cookbook .note { border-left: 3px solid #ee7733; padding-left: .6em }
-.cookbook .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(160px, 1fr));
-  gap: 14px; margin: .8em 0 }
-.cookbook figure { margin: 0; text-align: left }
-.cookbook .frame { display: flex; align-items: center; justify-content: center; height: 150px;
-  background: #8882; border-radius: 4px; color: inherit }
-.cookbook .frame img { max-width: 100%; max-height: 150px; margin: 0 }
-.cookbook .miss .frame { opacity: .5 }
-.cookbook .bar { display: flex; height: 6px; margin: 5px 0; background: #8882 }
-.cookbook .key { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 .8em }
-.cookbook small { display: block; opacity: .75 }
-</style>"""
+MOST_HITS = 500  # on a page
 
 
 @dataclass(frozen=True)
@@ -54,111 +16,55 @@ class SearchResult(Report):
 
     Attributes:
         hits: A list of `Hit`, best first.
+        total: How many photos match, whether or not they are among the hits.
         notes: What was ambiguous in the sentence, or that nothing really matches.
     """
 
     query: Query
     hits: list[Hit] = field(default_factory=list)
     title: str = ""
+    total: int = 0
+    remarks: tuple[str, ...] = ()  # on the library
 
     def blocks(self) -> Blocks:
         yield from (hit.as_line() for hit in self.hits)
 
     def _repr_html_(self) -> str:
+        from cookbook.photos.search.page import answer_html
+
         return answer_html(self.title, replace(self, hits=self.hits[:MOST_HITS]))
 
     @property
     def notes(self) -> list[str]:
-        return [*self.query.notes, *filter(None, [self._shortfall()])]
+        return [*self.query.notes, *filter(None, [self._shortfall()]), *self.remarks]
+
+    @property
+    def summary(self) -> str:
+        shown = sum(hit.matches for hit in self.hits)
+        said = f"{self.total:,} {'photo matches' if self.total == 1 else 'photos match'}"
+        return f"{said}." if shown >= self.total else f"{said}, and {shown:,} of them are shown."
+
+    def by_date(self) -> Self:
+        """Return the same hits, the newest first, and the matches before the rest."""
+        hits = sorted(self.hits, key=lambda hit: (hit.matches, hit.taken_at or ""), reverse=True)
+        return replace(self, hits=hits)
 
     def _shortfall(self) -> str | None:
-        if not self.hits or any(hit.matches for hit in self.hits):
+        asked = [kind for kind in self.query.described() if kind not in ("content", "not")]
+        conditions = " and ".join(asked or ["conditions"])
+        if self.total or not (self.hits or self.query.has_conditions):
             return None
-        asked = [kind for kind in self.query.described() if kind != "content"]
         if not any(hit.fits for hit in self.hits):
-            return f"No photo matches these {' and '.join(asked)}. The hits are only the nearest."
-        among = f" among the photos of these {' and '.join(asked)}" if asked else ""
+            nearest = " The hits are only the nearest." if self.hits else ""
+            return f"No photo matches these {conditions}.{nearest}"
+        among = f" among the photos of these {conditions}" if asked else ""
         return f"Nothing really matches{among}: the hits are weak, and only the nearest in content."
 
     def as_json(self) -> dict[str, Any]:
         hits = [hit.as_json() for hit in self.hits]
-        return {"query": self.query.as_json(), "hits": hits, "notes": self.notes}
-
-
-def answer_page(answer: SearchResult) -> str:
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<meta name="color-scheme" content="light dark">'
-        '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
-        f'<title>{html_text(answer.title)}</title></head><body style="margin:1.5em">'
-        f"{answer_html(answer.title, answer, links=True)}</body></html>\n"
-    )
-
-
-def answer_html(title: str, answer: SearchResult, *, links: bool = False) -> str:
-    hits = answer.hits
-    longest = max((sum(max(share, 0) for share in hit.signals.values()) for hit in hits), default=0)
-
-    def figure(hit: Hit) -> str:
-        caption = _caption(hit, longest or 1)
-        return photo_figure(Path(hit.photo.path), caption, link=links, dim=not hit.matches)
-
-    parts = "".join(
-        f'<span class="part">{kind}: <b>{html_text(said)}</b></span>'
-        for kind, said in answer.query.described().items()
-    )
-    keys = "".join(
-        f'<span class="key" style="background:{color}"></span>{name}'
-        for name, color in _COLORS.items()
-        if any(hit.signals[name] > 0 for hit in hits)
-    )
-    head = [f"<p>Read as {parts}</p>" if answer.query.has_conditions else ""]
-    head += [f'<p class="note">{html_text(note)}</p>' for note in answer.notes]
-    head += [f"<p>Shares of the score:{keys}</p>" if keys else ""]
-    return photo_grid(title, parallel_map(figure, hits), head)
-
-
-def photo_grid(title: str, figures: Iterable[str], head: Sequence[str] = ()) -> str:
-    return (
-        f'{_STYLE}<div class="cookbook"><p class="title">{html_text(title)}</p>{"".join(head)}'
-        f'<div class="grid">{"".join(figures)}</div></div>'
-    )
-
-
-def photo_figure(path: Path, caption_html: str, *, link: bool = False, dim: bool = False) -> str:
-    try:
-        picture = f'<img alt="{html_text(path.name)}" src="{_thumbnail(path)}">'
-    except InputError:
-        picture = "changed since indexing"
-    target = f' href="{html_text(path.absolute().as_uri())}"' if link else ""
-    return (
-        f'<figure class="{"miss" if dim else "match"}"><a class="frame"{target}>{picture}</a>'
-        f"<figcaption>{caption_html}<small>{html_text(path.name)}</small></figcaption></figure>"
-    )
-
-
-def _caption(hit: Hit, longest: float) -> str:
-    bar = "".join(
-        f'<span title="{name} {share:.3f}" '
-        f'style="width:{100 * share / longest:.1f}%;background:{_COLORS[name]}"></span>'
-        for name, share in hit.signals.items()
-        if share > 0
-    )
-    capture = hit.photo.capture
-    day = capture.taken_at[:10] if capture.taken_at and capture.taken_at_source != "mtime" else ""
-    known = " · ".join(filter(None, (day, hit.photo.place, ", ".join(capture.people))))
-    return (
-        f'<div class="bar">{bar}</div><b>{hit.score:.2f}</b> '
-        f'<span class="why">{html_text(", ".join(hit.why))}</span><small>{html_text(known)}</small>'
-    )
-
-
-def _thumbnail(path: Path) -> str:
-    square = {"width": _SIDE, "height": _SIDE, "decode": "reduced", "filter": "bicubic"}
-    decoded = load_photo(path, make_preprocessing(**square, mean=(0, 0, 0), std=(1, 1, 1)))
-    width, height = (max(round(_SIDE * side / max(decoded.size)), 1) for side in decoded.size)
-    jpeg = io.BytesIO()
-    Image.fromarray(decoded.pixels).resize((width, height)).save(jpeg, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+        return {
+            "query": self.query.as_json(),
+            "hits": hits,
+            "total": self.total,
+            "notes": self.notes,
+        }

@@ -1,38 +1,38 @@
 """From a sentence or an example photo to ranked photos."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date
-from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from cookbook.bundle.bundle import GAZETTEER
-from cookbook.bundle.encoders import TextEncoder, load_image_encoder, load_text_encoder
-from cookbook.bundle.snapshot import Ranking
+from cookbook.bundle.text_side import THREADS, TextSide
 from cookbook.core.errors import InputError
-from cookbook.core.processes import usable_cores
 from cookbook.core.progress import warn
-from cookbook.core.text import has_han
-from cookbook.inputs.clock import days_old
-from cookbook.inputs.photos import load_photo
+from cookbook.core.text import counted, has_han
 from cookbook.photos.library.facts import MonthDay
-from cookbook.photos.library.folder import OpenLibrary, empty_library, reading_library
+from cookbook.photos.library.folder import (
+    OpenLibrary,
+    empty_library,
+    reading_library,
+    reporting_damage,
+)
 from cookbook.photos.library.galleries import open_galleries
-from cookbook.photos.search import hits
-from cookbook.photos.search.candidates import Match, Pool, condition_signals, find_matches
-from cookbook.photos.search.hits import Hit
+from cookbook.photos.library.schema import FORMAT
+from cookbook.photos.search.answering import Answering, Vectors
+from cookbook.photos.search.candidates import Pool
 from cookbook.photos.search.parsing.query import Query, read_query
-from cookbook.photos.search.ranking import SIGNALS, score_shares
 from cookbook.photos.search.result import SearchResult
 from cookbook.vectors.embeddings import Floats
 
-_THREADS = min(usable_cores(), 4)
+if TYPE_CHECKING:
+    from cookbook.bundle.snapshot import Ranking
 
 
 class Searcher:
-    """Answers with the vectors as they stood at its last `refresh`, even during indexing."""
+    """Each answer comes from one view of the library, as it stands then. The model stays loaded."""
+
+    side: TextSide
 
     def __init__(
         self,
@@ -43,61 +43,92 @@ class Searcher:
         exact: bool = False,
         prepack_weights: bool = True,
     ) -> None:
-        """Open a library. Without `prepack_weights` it starts sooner, and answers slower."""
-        self._folder, self._prepack = folder, prepack_weights
+        """Without `prepack_weights` it starts sooner, and answers slower."""
+        self._folder, self._prepack, self.exact = folder, prepack_weights, exact
         self.fixed_today, self.personal = today, personal or {}
-        self._bundle_id, self._state = "", ("", False)
-        self.refresh(exact=exact)
-
-    def refresh(self, *, exact: bool = False) -> None:
-        """Catch up with the library. The bundle stays loaded unless it has changed."""
-        # One transaction, so that the text tower and the vectors are of one version.
-        with reading_library(self._folder) as library, library.store.transaction():
-            active = library.active()
-            if active.bundle_id != self._bundle_id:
-                self.bundle = library.open_bundle(active.bundle_id, unused=[GAZETTEER])
-                self._bundle_id = active.bundle_id
-                self.unload()
-            state = (f"{active.revision} {library.store.setting('structure')}", exact)
-            if state != self._state:
-                galleries = open_galleries(library, self.bundle.search_snapshot, exact=exact)
-                self._pool, self._state = Pool(galleries), state
-            if not len(self._pool):
-                raise _nothing_to_search(library)
-
-    def unload(self) -> None:
-        vars(self).pop("text_encoder", None)
-
-    def __len__(self) -> int:
-        return len(self._pool)
+        self._bundle_id, self._has_warned = "", False
+        self._pool: tuple[object, Pool] | None = None
+        self._last: tuple[str, Floats] | None = None  # moving a slider runs no model
 
     @property
     def today(self) -> date:
         return self.fixed_today or date.today()
 
-    @cached_property
-    def text_encoder(self) -> TextEncoder:
-        return load_text_encoder(self.bundle, threads=_THREADS, prepack_weights=self._prepack)
-
-    def by_text(
-        self, text: str, k: int, ranking: Ranking | None = None, *, last: bool = False
-    ) -> SearchResult:
-        query = self.read(text)
-        vector = self.embed(query)
-        if last:  # so that the tower and the gallery are not in memory at once
-            self.unload()
-        return SearchResult(query, self.rank(query, vector, k, ranking), text)
+    def load(self) -> None:
+        """Load the text tower now, so that a broken one is no fault of a query."""
+        with self._view() as library, reporting_damage(self.side.folder):
+            self._current_pool(library, exact=self.exact)
+            _ = self.side.runner, self.side.tokenizer
 
     def read(self, text: str) -> Query:
-        with reading_library(self._folder) as library:
+        with self._view() as library:
             return read_query(text, library.store, self.today, self.personal)
 
-    def embed(self, query: Query) -> Floats | None:
-        """Return the query's vector, or None if it has only dates, places or people."""
-        if query.has_conditions and not query.text:
-            return None
-        tokenizer = self.text_encoder.tokenizer
-        tokens = tokenizer.encode(query.text)
+    def search(
+        self,
+        text: str,
+        k: int | None,
+        *,
+        like: Path | None = None,
+        ranking: "Ranking | None" = None,
+        vector: Floats | None = None,
+        last: bool = False,
+    ) -> SearchResult:
+        """Return the best `k` hits, or with None every match. `vector` is the content's, if known.
+
+        With `last`, the tower is unloaded before the gallery is read, which lowers the peak.
+        """
+        if k is not None and k < 1:
+            raise InputError(f"Ask for 1 hit or more, not {k}.")
+        with self._view() as library:
+            store, snapshot = library.store, self.side.snapshot
+            query = read_query(text, store, self.today, self.personal)
+            with reporting_damage(self.side.folder):
+                if vector is None and (query.text or not (query.has_conditions or like)):
+                    vector = self._embed(query.text)
+                avoided = self.side.embed(query.avoided) if query.avoided else None
+                if last:
+                    self.side.unload()
+                vectors = Vectors(vector, avoided, self._embed_example(like) if like else None)
+            pool = self._current_pool(library, exact=self.exact or k is None)
+            settings = ranking or snapshot.ranking
+            answering = Answering(store, pool, snapshot, settings, query, vectors, self.today)
+            hits, notes = answering.hits(k), []
+            if (vector is not None or like) and (waiting := store.count_waiting()):
+                notes.append(
+                    f"{counted(waiting, 'file')} still to be embedded can be found only by date, "
+                    "place and people. 'cookbook index' goes on with them."
+                )
+            title = f"Like {like.name} {text}".strip() if like else text
+            return SearchResult(query, hits, title, answering.total(), tuple(notes))
+
+    @contextmanager
+    def _view(self) -> Iterator[OpenLibrary]:
+        # One transaction, so that the text tower, the vectors and their ids are of one moment.
+        with reading_library(self._folder) as library, library.store.transaction():
+            if (bundle_id := library.active().bundle_id) != self._bundle_id:
+                with reporting_damage(folder := library.bundle_folder(bundle_id)):
+                    self.side = TextSide(folder, prepack_weights=self._prepack)
+                self._bundle_id, self._last = bundle_id, None
+            if library.store.format < FORMAT and not self._has_warned:
+                self._has_warned = True
+                warn("To search by folders, keywords and stars too, run 'cookbook index' once.")
+            yield library
+
+    def _current_pool(self, library: OpenLibrary, *, exact: bool) -> Pool:
+        store, active = library.store, library.active()
+        newest = store.value("SELECT max(id) FROM photos")
+        state = (active, store.setting("structure"), store.setting("stacked"), newest, exact)
+        if not self._pool or self._pool[0] != state:
+            galleries = open_galleries(library, self.side.snapshot, exact=exact)
+            self._pool = state, Pool(store, galleries, active.feature_version)
+        if not len(self._pool[1]) and not store.count_waiting():
+            raise _nothing_to_search(library)
+        return self._pool[1]
+
+    def _embed(self, text: str) -> Floats:
+        tokenizer = self.side.tokenizer
+        tokens = tokenizer.encode(text)
         if not tokens.kept:
             raise InputError("The query has no words.", 'Describe the photo: "a dog in snow".')
         if tokens.dropped:
@@ -105,68 +136,31 @@ class Searcher:
                 f"The query is too long: the model reads its first {tokens.kept} tokens, "
                 f"and the other {tokens.dropped} are cut."
             )
-        unknown = tokenizer.unknown_letters(query.text)
+        unknown = tokenizer.unknown_letters(text)
         if unknown and not tokenizer.reads_chinese:
             warn(
-                f"{self.bundle.snapshot.model.source} does not read "
+                f"{self.side.snapshot.model.source} does not read "
                 f"{'Chinese' if has_han(unknown) else repr(unknown[:10])}, so the hits may be "
                 "poor. Ask in English, or index with: --bundle photo-search-multilingual"
             )
-        return self.text_encoder.embed_text(query.text)
+        if not self._last or self._last[0] != text:
+            self._last = text, self.side.embed(text)
+        return self._last[1]
 
-    def rank(
-        self, query: Query, vector: Floats | None, k: int, ranking: Ranking | None = None
-    ) -> list[Hit]:
-        """Return the best `k` hits, by the snapshot's ranking or by another to try."""
-        snapshot = self.bundle.search_snapshot
-        ranking = ranking or snapshot.ranking
-        with reading_library(self._folder) as library, library.store.transaction():
-            matches = find_matches(library.store, query)
-            photo_ids, cosines, photos = self._pool.draw(library.store, vector, matches, k, ranking)
-        logits = snapshot.model.logit_scale * cosines.astype(float) + snapshot.model.logit_bias
-        ages = np.array([days_old(photo.mtime, self.today) for photo in photos], float)
-        conditions = condition_signals(matches, photo_ids)
-        shares = score_shares(None if vector is None else logits, conditions, ages, ranking)
-        scores = sum(shares.values(), np.zeros(len(photos)))
+    def _embed_example(self, photo: Path) -> Floats:
+        from cookbook.bundle.encoders import load_image_encoder
+        from cookbook.inputs.media import load_medium
 
-        def hit(at: int) -> Hit:
-            photo, match = photos[at], matches.get(int(photo_ids[at]), Match())
-            signals = {name: float(share[at]) for name, share in shares.items()}
-            why = hits.condition_reasons(query, match, photo)
-            why += hits.freshness_reasons(signals["freshness"], ranking.weights.freshness)
-            found = Hit(photo, signals, why, fits=hits.fits(query, match))
-            if vector is None:
-                return found
-            strength = hits.strength_of(logits[at], snapshot.thresholds)
-            why = [f"{strength} content match", *why]
-            return replace(found, why=why, cosine=float(cosines[at]), content=strength)
-
-        # A tie goes to the photo that was taken last, and then to the newer file.
-        order = sorted(
-            range(len(photos)),
-            key=lambda at: (scores[at], photos[at].capture.taken_at or "", photos[at].mtime),
-            reverse=True,
-        )
-        return [hit(at) for at in order[:k]]
-
-    def by_example(self, photo: str | Path, k: int) -> SearchResult:
-        """Rank by cosine alone, so that the example and its near copies come first."""
-        pixels = load_photo(Path(photo), self.bundle.search_snapshot.preprocessing).pixels
-        vector = load_image_encoder(self.bundle, threads=_THREADS).embed_pixels(pixels)
-        with reading_library(self._folder) as library:
-            _, cosines, files = self._pool.draw(library.store, vector, {}, k, Ranking(candidates=1))
-        found, zeros = [], dict.fromkeys(SIGNALS, 0.0)
-        for file, cosine in zip(files, cosines.tolist(), strict=True):
-            why = [f"looks alike, with cosine {cosine:.3f}"]
-            found.append(Hit(file, zeros | {"semantic": cosine}, why, cosine))
-        found.sort(key=lambda hit: -hit.score)
-        return SearchResult(Query(""), found[:k], f"Like {Path(photo).name}")
+        bundle = self.side.open("image")
+        pixels = load_medium(photo, bundle.search_snapshot.preprocessing).pixels
+        return load_image_encoder(bundle, threads=THREADS).embed_pixels(pixels)
 
 
 def _nothing_to_search(library: OpenLibrary) -> InputError:
     if missing := library.store.count_files(missing=True):
         return InputError(
             f"All of the library's photos ({missing:,}) were missing when it was last indexed.",
-            "Plug the drive in and run 'cookbook index' again; their vectors are kept.",
+            "Plug the drive in and run 'cookbook index' again, or name their new folder if they "
+            "moved. Their vectors are kept.",
         )
     return empty_library(library.folder)

@@ -46,7 +46,9 @@ class Adapter(torch.nn.Module):
 
 
 @torch.no_grad()
-def add_adapters(student: MergingTower, first: int, samples: Iterable[Tensor]) -> dict[str, Adapter]:
+def add_adapters(
+    student: MergingTower, first: int, samples: Iterable[Tensor]
+) -> dict[str, Adapter]:
     """Wrap the linear layers from the block `first` on. `samples` show their usual activations."""
     tower = student.tower.requires_grad_(False)
     blocks = (f"encoder.layers.{at}." for at in range(first, len(tower.encoder.layers)))
@@ -91,8 +93,8 @@ class Muon:
         for adapter, (of_down, of_up) in zip(self._adapters, self._momenta, strict=True):
             down, up = adapter.down, adapter.up
             assert down.grad is not None and up.grad is not None
-            down -= rate * _DOWN_PACE * _orthogonal(down.grad, of_down)
-            up -= rate * (len(up) / _RANK) ** 0.5 * _orthogonal(up.grad.T, of_up).T
+            down.sub_(rate * _DOWN_PACE * _orthogonal(down.grad, of_down))
+            up.sub_(rate * (len(up) / _RANK) ** 0.5 * _orthogonal(up.grad.T, of_up).T)
             adapter.zero_grad()
 
     def state(self) -> dict[str, object]:

@@ -44,8 +44,9 @@ class Trainer:
         self._full, self._views = snapshot.in_float32().preprocessing, Views(photos, seed)
         tower = load_model(checkpoint).vision_model
         self._teacher = MergingTower(tower, [0] * len(tower.encoder.layers))
+        picture = self._full.hashed(without=("decode",))  # a view is decoded one way
         made_by = source_digest("toolchain/distillation/views.py")
-        key = [snapshot.space_id, self._full.hashed(), files_digest(photos), seed, made_by]
+        key = [snapshot.space_id, picture, files_digest(photos), seed, made_by]
         self.targets = cache_path("targets", key)
 
     def student(self, correction: Path | None = None) -> MergingTower:
@@ -103,8 +104,15 @@ class Trainer:
         found = {number: self._stored(number) for number in numbers}
         if new := {n: clean for n, (clean, _) in zip(numbers, views, strict=True) if not found[n]}:
             found |= self._ask_teacher(new)
-        pixels = torch.cat([_pixels(seen, self._snapshot.preprocessing) for _, seen in views])
-        return [pixels, *(torch.stack([found[n][key] for n in numbers]).float() for key in _TARGETS)]
+        # Only the smallest decode meets thumbnails. Trained on them, any other tower would learn
+        # to undo a small JPEG's blocks, and leave the teacher's answer for a photo that has those.
+        picture = self._snapshot.preprocessing
+        seen = (poor if picture.decode == "smallest" else clean for clean, poor in views)
+        pixels = torch.cat([_pixels(view, picture) for view in seen])
+        return [
+            pixels,
+            *(torch.stack([found[n][key] for n in numbers]).float() for key in _TARGETS),
+        ]
 
     def _stored(self, number: int) -> dict[str, Tensor]:
         with suppress(OSError, SafetensorError):

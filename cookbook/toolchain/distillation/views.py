@@ -35,7 +35,7 @@ class Views:
         if random.random() < _MOSAIC_SHARE:
             # Small subjects beside each other are what fewer tokens lose first.
             for box in _panes(random):
-                other = self._decoded(photos[random.integers(len(photos))])
+                other = self._decoded(photos[int(random.integers(len(photos)))])
                 view.paste(_crop(other, (box[2] - box[0], box[3] - box[1]), random), box)
         return view, _degraded(view, random) if random.random() < _DEGRADED_SHARE else view
 

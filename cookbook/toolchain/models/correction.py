@@ -28,7 +28,7 @@ class Update(NamedTuple):
 
 def write_correction(path: Path, updates: Mapping[str, Update]) -> None:
     """Store both factors in int8, which rounds a small update by far less than it is worth."""
-    stored = {}
+    stored: dict[str, Tensor] = {}
     for name, update in updates.items():
         (down, down_scales), (up, up_scales) = _rounded(update.down), _rounded(update.up.T)
         scales = down_scales * up_scales

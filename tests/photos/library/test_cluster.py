@@ -80,13 +80,13 @@ def test_two_workers_give_a_local_runs_vectors_even_if_one_is_killed(
 
         from cookbook.photos.library import reading
 
-        decode, left = reading.decode_photo, iter(range(4, -1, -1))
-        reading.decode_photo = lambda *a: decode(*a) if next(left) else os.kill(os.getpid(), 9)
+        decode, left = reading.decode_medium, iter(range(4, -1, -1))
+        reading.decode_medium = lambda *a: decode(*a) if next(left) else os.kill(os.getpid(), 9)
 
     counts = index(album, bundle=tiny_int8_bundle)
     assert counts == {"embedded": 40, "duplicates": 1, "skipped": 1}
     local = contents(library)
-    monkeypatch.delattr("cookbook.photos.library.reading.decode_photo")  # so it happens elsewhere
+    monkeypatch.delattr("cookbook.photos.library.reading.decode_medium")  # so it happens elsewhere
     client, _ = running(workers=2)
     for survivors in (2, 1):
         shutil.rmtree(library)
@@ -119,7 +119,7 @@ def test_a_worker_that_fails_the_probes_and_a_scheduler_that_dies(
     client.run(set_kernels, True)
     message = cli.refuses(*words)
     assert "probes.npz" in message and next(iter(client.nthreads())) in message
-    assert contents(library) == []
+    assert not any(vector for _, vector, *_ in contents(library))
 
     client.run(set_kernels, False)
     client.close()

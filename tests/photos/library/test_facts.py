@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from cookbook.photos.library.places import places_at
 from cookbook.photos.places.gazetteer import Gazetteer
+from cookbook.photos.places.locating import places_at
 from cookbook.toolchain.build import gazetteer_file
 
 from helpers import people_packet, write_photo, xmp_packet
@@ -44,7 +44,7 @@ def test_a_sidecar_is_followed_without_embedding(cli, index, known, tmp_path):
     photo = write_photo(tmp_path / "photos" / "a.jpg", 0, people=["Ann"])
     index(photo.parent)
     sidecar = photo.with_suffix(".XMP")
-    for encoding, name in (("utf-8-sig", "Zoë"), ("utf-16", "小明"), ("cp1252", "José")):
+    for encoding, name in (("utf-8-sig", "Zoë"), ("utf-16", "小明")):
         packet = people_packet(name).replace("\ufeff", "")
         sidecar.write_text(f'\r\n<?xml version="1.0" encoding="UTF-8"?>{packet}', encoding)
         assert index(photo.parent) == {"unchanged": 1}

@@ -51,7 +51,14 @@ def test_a_second_run_reads_no_file_and_needs_no_bundle(cli, index, photos, monk
     index(photos)
     monkeypatch.delattr(reading.PhotoReader, "read")
     counts = cli.json("index", f"{photos}/")
-    assert counts == {"embedded": 0, "unchanged": 4, "duplicates": 0, "skipped": 1, "missing": 0}
+    assert counts == {
+        "embedded": 0,
+        "unchanged": 4,
+        "duplicates": 0,
+        "skipped": 1,
+        "missing": 0,
+        "ignored": 0,
+    }
 
 
 @pytest.mark.parametrize("threads", [1, 8])
@@ -126,7 +133,7 @@ def test_a_disk_error_is_tried_again(index, photos, monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "decode_photo", fail)
+        patch.setattr(reading, "decode_medium", fail)
         assert index(photos) == {"skipped": 4}
     assert index(photos) == {"embedded": 4}
 
@@ -201,7 +208,7 @@ def test_another_model_is_never_mixed_in(
     index(photos, tmp_path / "other")
     old = cli.json("search", "a cat")
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "decode_photo", lambda *_: (_ for _ in ()).throw(RuntimeError))
+        patch.setattr(reading, "decode_medium", lambda *_: (_ for _ in ()).throw(RuntimeError))
         with pytest.raises(RuntimeError):
             index(photos, bundle=tiny_int8_bundle)
     assert cli.json("search", "a cat") == old
@@ -218,7 +225,7 @@ def test_another_model_is_never_mixed_in(
 def test_a_broken_model_stores_nothing(cli, index, photos, library, tiny_bundle, monkeypatch):
     index(photos)
     write_photos(photos, 2, first=4)
-    monkeypatch.setattr("cookbook.bundle.parts.run_single", lambda *_: np.zeros((1, 32)))
+    monkeypatch.setattr("cookbook.bundle.text_side.run_single", lambda *_: np.zeros((1, 32)))
     assert "length 0" in cli.refuses("index", photos)
     assert query(library, "SELECT count(*) FROM vectors") == [(4,)]
 
@@ -229,8 +236,8 @@ def test_a_killed_run_keeps_what_it_committed(cli, index, photos, library, tiny_
     slowed = (
         "import sys, time; from cookbook.cli import main;"
         "from cookbook.photos.library import reading;"
-        "decode = reading.decode_photo;"
-        "reading.decode_photo = lambda *a: time.sleep(0.2) or decode(*a); main(sys.argv[1:])"
+        "decode = reading.decode_medium;"
+        "reading.decode_medium = lambda *a: time.sleep(0.2) or decode(*a); main(sys.argv[1:])"
     )
     command = [COOKBOOK[0], "-c", slowed, "index", photos, "--threads", "2"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as child:
@@ -264,7 +271,7 @@ def test_an_unreadable_database_is_left_untouched(cli, photos, library, damage, 
     with writing_library(library, create=True):
         pass
     if damage == "newer":
-        query(library, "PRAGMA user_version = 3")
+        query(library, "PRAGMA user_version = 4")
     else:
         (library / "library.sqlite").write_bytes(b"garbage" * 1000)
     before = (library / "library.sqlite").read_bytes()

@@ -15,7 +15,7 @@ import pytest
 
 from cookbook.bundle.encoders import load_image_encoder
 from cookbook.core.files import file_digest
-from cookbook.inputs.folders import Stamp
+from cookbook.inputs.capture import Stamp
 from cookbook.photos.library import recording
 from cookbook.photos.library.store import Store
 
@@ -91,11 +91,14 @@ class Album:
         with closing(sqlite3.connect(self.library / "library.sqlite")) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             vectors = dict(
-                db.execute("SELECT digest, vector FROM photos LEFT JOIN vectors ON id = photo_id")
+                db.execute(
+                    "SELECT digest, vector FROM photos LEFT JOIN vectors ON id = photo_id "
+                    "WHERE width"
+                )
             )
             rows = db.execute(
                 """SELECT path, size, mtime_ns, ctime_ns, digest, taken_at, missing
-                FROM files LEFT JOIN photos ON id = photo_id"""
+                FROM files LEFT JOIN photos ON id = photo_id WHERE NOT waiting"""
             ).fetchall()
         assert self.stored <= set(vectors)
         self.stored = set(vectors)
@@ -115,7 +118,9 @@ class Album:
         self.check()
         contents = {file_digest(path) for path in self.folder.iterdir()}
         hits = cli.json("search", "a cat", "-k", 10_000)["hits"]
-        assert sorted(file_digest(Path(hit["path"])) for hit in hits) == sorted(contents)
+        assert sorted(
+            file_digest(Path(p)) for h in hits for p in (h["path"], *h["others"])
+        ) == sorted(contents)
         assert not list(self.library.glob(".*"))
 
 

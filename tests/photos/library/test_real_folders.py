@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from cookbook.inputs import folders as walk
+from cookbook.inputs.capture import Stamp
 from cookbook.inputs.photos import load_photo
 from cookbook.photos.library import reading
 from cookbook.photos.library.folder import reading_library
@@ -33,6 +34,7 @@ def vectors_by_name(library):
 def test_all_70_camera_files_have_their_dates_places_and_sizes(cli, index, test_data, library):
     folder = test_data / "photos-exif"
     counts = index(folder)
+    assert counts.pop("ignored") == 2  # its two tables
     assert set(counts) <= {"embedded", "duplicates"} and sum(counts.values()) == 70
     listed = {photo["path"]: photo for photo in cli.json("status", "--files")["photos"]}
     rows = list(csv.DictReader((folder / "expected.csv").read_text("utf-8").splitlines()))
@@ -59,7 +61,7 @@ def test_a_heic_with_two_rotation_tags_is_turned_once(test_data, preprocessing):
 def test_photos_are_only_ever_read(cli, index, photos, tmp_path):
     def state():
         paths = [photos, *photos.rglob("*")]
-        return {path: walk.Stamp.of(path.stat()) for path in paths}
+        return {path: Stamp.of(path.stat()) for path in paths}
 
     (photos / "empty.jpg").touch()
     (photos / "0.xmp").write_text("broken")
@@ -82,15 +84,15 @@ def test_neighbours_of_bad_files_keep_their_own_dates(cli, index, tmp_path):
 
 
 def test_a_file_that_grows_while_it_is_read_is_tried_again(cli, index, photos, monkeypatch):
-    decode = reading.decode_photo
+    decode = reading.decode_medium
 
-    def still_copying(stream, preprocessing):
+    def still_copying(stream, *more):
         with open(stream.name, "ab") as end:  # noqa: PTH123
             end.write(b"more")
-        return decode(stream, preprocessing)
+        return decode(stream, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "decode_photo", still_copying)
+        patch.setattr(reading, "decode_medium", still_copying)
         assert index(photos) == {"skipped": 4}
     assert "changed while" in cli.err
     assert index(photos) == {"embedded": 4}
@@ -191,7 +193,6 @@ def test_mistakes_with_exclusions(cli, index, photos):
     index(photos, "--exclude", "Screenshots", "--exclude", photos / "inner")
     assert "Did you mean 'Screenshots'" in cli.refuses("index", photos, "--include", "Screenshot")
     assert "empty" in cli.refuses("index", photos, "--exclude", "")
-    assert "Name a folder" in cli.refuses("index", "--exclude", "a")
     write_photos(photos / "inner", 1)
     assert "--include" in cli.refuses("index", photos / "inner")
 
@@ -264,6 +265,6 @@ def test_a_deleted_database_is_not_replaced(cli, index, photos, library, tiny_bu
 def test_a_damaged_vector_never_reaches_the_gallery(cli, index, photos, library, blob):
     index(photos)
     with closing(Store(library / "library.sqlite")) as store, store.transaction(write=True) as db:
-        db.execute(f"UPDATE vectors SET vector = {blob} WHERE photo_id = 2")
+        db.execute(f"UPDATE vectors SET vector = {blob} WHERE rowid = 2")
     (library / "gallery.bin").unlink()
     assert "library.sqlite is damaged (a vector" in cli.refuses("search", "a cat")

@@ -8,11 +8,12 @@ import pytest
 
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.writing import writing_bundle
+from cookbook.inputs.capture import Capture
 from cookbook.inputs.folders import walk_photos
-from cookbook.inputs.metadata import Capture
 from cookbook.photos.library import galleries
 from cookbook.photos.library.folder import writing_library
 from cookbook.photos.library.indexing import index_folders
+from cookbook.photos.library.store import Looks
 from cookbook.resolve import find_snapshot
 from cookbook.vectors import gallery
 from cookbook.vectors.embeddings import Embeddings
@@ -35,7 +36,9 @@ def made_up(tmp_path_factory, tiny_bundle):
     vectors = Embeddings(np.random.default_rng(0).normal(size=(ROWS, 32)), "").vectors
     with writing_library(folder / "library") as opened, opened.store.transaction(write=True):
         for file, vector in zip(walk_photos([folder / "empty"]), vectors, strict=True):
-            opened.store.add_vector(file.path, (1, 1), tiny_bundle.snapshot.feature_version, vector)
+            opened.store.add_vector(
+                file.path, Looks(1, 1), tiny_bundle.snapshot.feature_version, vector
+            )
             opened.store.put_photo_file(file, file.path, Capture("2010-01-01T00:00:00", "exif"))
     index_folders([folder / "real"], folder / "library", None)
     return folder

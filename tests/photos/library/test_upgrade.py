@@ -9,7 +9,6 @@ import pytest
 import cookbook
 from cookbook.photos.library import reading
 from cookbook.photos.library.folder import reading_library
-from cookbook.photos.search.searcher import Searcher
 
 from helpers import COOKBOOK, run, write_photos
 
@@ -49,11 +48,11 @@ def interrupt(index, monkeypatch):
     """Start an upgrade that fails at its third photo."""
 
     def run(*words, bundle):
-        decode, calls = reading.decode_photo, iter(range(2))
+        decode, calls = reading.decode_medium, iter(range(2))
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr("cookbook.photos.library.recording._COMMIT_SECONDS", 0)
             patch.setattr(
-                reading, "decode_photo", lambda *a: decode(*a) if next(calls, 2) < 2 else 1 / 0
+                reading, "decode_medium", lambda *a: decode(*a) if next(calls, 2) < 2 else 1 / 0
             )
             index(*words, "--threads", 1, bundle=bundle)
 
@@ -145,13 +144,13 @@ def test_a_change_to_the_text_side_embeds_nothing(
     assert (pruned["vectors"], len(pruned["bundles"])) == (0, 1)
 
 
-def test_a_running_search_keeps_its_version(cli, index, photos, library, other_bundle):
+def test_a_running_search_follows_an_upgrade(cli, index, photos, library, other_bundle):
     index(photos)
-    searcher = Searcher(library)
-    before = searcher.by_text("a cat", 4)
+    running = cookbook.Library(library)
+    before = running.search("a cat")
     index(bundle=other_bundle)
     cli("prune", "--old-versions")
-    assert searcher.by_text("a cat", 4) == before != Searcher(library).by_text("a cat", 4)
+    assert before != running.search("a cat") == cookbook.Library(library).search("a cat")
 
 
 def test_an_unplugged_drive(cli, index, photos, tmp_path, other_bundle, found, states):

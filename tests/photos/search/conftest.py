@@ -4,12 +4,12 @@ from datetime import date
 import numpy as np
 import pytest
 
-from cookbook.inputs.folders import FoundFile, Stamp
-from cookbook.inputs.metadata import Capture, Sidecars
+from cookbook.inputs.capture import Capture, FoundFile, Stamp
 from cookbook.lab.stamping import CITIES
-from cookbook.photos.library.places import PlaceGrouper
-from cookbook.photos.library.store import Store
-from cookbook.photos.places.gazetteer import Gazetteer
+from cookbook.photos.library.places import put_spot
+from cookbook.photos.library.store import Looks, Store
+from cookbook.photos.places.gazetteer import Gazetteer, spot_of
+from cookbook.photos.places.locating import places_at
 from cookbook.photos.search.parsing.query import read_query
 from cookbook.toolchain.build import gazetteer_file
 
@@ -30,6 +30,10 @@ TEMPTING_PLACES = {
     "São Paulo": (-23.551, -46.633),
     "Köln": (50.938, 6.96),
     "Split": (43.508, 16.44),
+    "Rome": (41.9, 12.49),
+    "Amalfi": (40.634, 14.603),
+    "Bristol": (51.454, -2.588),
+    "Independence, Missouri": (39.091, -94.415),
 }
 TEMPTING_NAMES = (
     "Alice Brown",
@@ -48,11 +52,13 @@ def tempting_library(tmp_path_factory):
     """Rows for places and people whose names are everyday words too. It has no photos."""
     path = tmp_path_factory.mktemp("tempting") / "library.sqlite"
     with closing(Store(path, write=True)) as store, closing(Gazetteer(gazetteer_file())) as towns:
-        store.add_vector("digest", (1, 1), "version", np.ones(1))
-        capture = Capture("2023-01-01T00:00:00", "exif", people=TEMPTING_NAMES)
-        store.put_photo_file(FoundFile("/a.jpg", Stamp(1, 1, 1), Sidecars()), "digest", capture)
+        store.add_vector("digest", Looks(1, 1), "version", np.ones(1))
+        capture = Capture(
+            "2023-01-01T00:00:00", "exif", people=TEMPTING_NAMES, camera="Apple iPhone 13 Pro"
+        )
+        store.put_photo_file(FoundFile("/a.jpg", Stamp(1, 1, 1)), "digest", capture)
         for position in TEMPTING_PLACES.values():
-            PlaceGrouper(store, towns).add(*position)
+            put_spot(store, spot_of(*position), *places_at(towns, *position))
         yield store
 
 

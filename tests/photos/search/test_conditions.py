@@ -43,7 +43,14 @@ def test_a_whole_sentence(cli, album, search):
     assert answer["hits"][0]["name"] == "birthday"
     assert hits["birthday"]["why"][1:] == ["taken 7 June 2024", "in Tuscany", "with Ann Lee"]
     assert hits["birthday"]["signals"] == pytest.approx(
-        {"semantic": 0.55, "time": 0.25, "location": 0.15, "people": 0.25, "freshness": 0}
+        {
+            "semantic": 0.55,
+            "time": 0.25,
+            "location": 0.15,
+            "people": 0.25,
+            "freshness": 0,
+            "words": 0,
+        }
     )
     assert hits["new"]["why"][1:] == [
         "another date",
@@ -59,7 +66,7 @@ def test_a_whole_sentence(cli, album, search):
 
 
 def test_without_content_no_model_runs(album, search, monkeypatch):
-    monkeypatch.delattr("cookbook.photos.search.searcher.load_text_encoder")
+    monkeypatch.delattr("cookbook.bundle.text_side.TextSide.embed")
     assert matching(search("2024")) == ["birthday", "day after"]
     assert matching(search("意大利")) == ["birthday", "year before"]
     assert matching(search("Ann and Bo")) == ["birthday"]

@@ -49,6 +49,18 @@ Q3 2023 | 2023-07-01..2023-09-30
 2024-06-07T10:00 | 2024-06-07
 2 summers ago | 2024-06-01..2024-08-31
 a year ago today | 2024-10-15
+summer before last | 2024-06-01..2024-08-31
+the Christmas before last | 2023-12-24..2023-12-26
+the week before last | 2025-09-29..2025-10-05
+a few weeks ago | 2025-09-07..2025-10-04
+a few days ago | 2025-10-09..2025-10-13
+on this day | 2023-10-15 2024-10-15 2025-10-15
+July '23 | 2023-07-01..2023-07-31
+summer of '69 | 1969-06-01..1969-08-31
+this time last year | 2024-10-01..2024-10-29
+几周前 | 2025-09-07..2025-10-04
+去年这个时候 | 2024-10-01..2024-10-29
+那年今日 | 2023-10-15 2024-10-15 2025-10-15
 半年前 | 2025-04-01..2025-04-30
 today | 2025-10-15
 yesterday | 2025-10-14
@@ -184,6 +196,8 @@ alice riding a bike | riding a bike | | | Alice Brown, Alice Wu
 Alice Wu and Mark in the snow | snow | | | Alice Wu, Mark Wood
 jose's dog | dog | | | José
 June in June 2024 | | 2024-06-01..2024-06-30 | | June
+Amalfi coast | | | Amalfi |
+boats on the amalfi coast | boats | | Amalfi |
 在杭州拍的照片 | | | Hangzhou |
 去年在意大利的教堂 | 教堂 | 2024-01-01..2024-12-31 | Italy |
 和小明在上海吃饭 | 吃饭 | | Shanghai | 王小明
@@ -209,6 +223,9 @@ a christmas tree|a winter coat|a hot spring|water from a spring|a birthday cake|
 a 1965 mustang|a crowd of 2000 people|a sign that says 2020|bib #2019|a man in his 30s
 a red rose|rose garden|a question mark|a brown dog in the wood|soldiers march 2 by 2
 a poster of "Paris 2024"|a 1920x1080 screen|晚上海边的人|日照金山|草地上周围都是人|生日蛋糕|圣诞树
+a man with no shirt|a no parking sign|a boy riding a bike without a helmet|video games|raw fish
+children watching videos|a five star hotel|three stars on a flag|his favourite toy|没有穿衣服的小孩
+a girl with an iphone|a dog that is not moving|a '65 mustang|a man with a video camera|看视频的女孩
 天上月亮|面前年轻的女孩|2019号选手|一个人和一只狗"""
 
 
@@ -218,9 +235,59 @@ def test_content_stays_content(read, sentence):
     assert (query.described(), query.notes) == ({"content": sentence}, ())
 
 
+PARTS = rows("""
+outside the UK | not: United Kingdom
+Italy but not Rome | places: Italy; not: Rome
+cats not in 2025 | content: cats; not: 2025-01-01 to 2025-12-31
+boats not in Italy or France | content: boats; not: Italy or France
+2024 except June 2024 | dates: 2024-01-01 to 2024-12-31; not: 2024-06-01 to 2024-06-30
+a cafe just outside Rome | content: a cafe just; places: Rome
+José without Mark | people: José; not: Mark Wood
+José without Mark or Rose in Rome | places: Rome; people: José; not: Mark Wood or Rose
+José or Mark | people: José or Mark Wood
+José, Rose or Mark | people: José or Rose or Mark Wood
+June and José or Mark | people: June and José or Mark Wood
+street with no cars | content: street; not: cars
+birds except swans | content: birds; not: swans
+a beach without people in 2020 | content: a beach; dates: 2020-01-01 to 2020-12-31; not: people
+不在意大利的猫 | content: 猫; not: Italy
+意大利以外的照片 | not: Italy
+意大利但不是罗马 | places: Italy; not: Rome
+没有小明的照片 | not: 王小明
+小明或者José | people: 王小明 or José
+不是2025年的猫 | content: 猫; not: 2025-01-01 to 2025-12-31
+没有车的街道 | content: 街道; not: 车
+除了天鹅以外的鸟 | content: 鸟; not: 天鹅
+5 stars | filters: 5 stars
+dogs with 4 stars or more | content: dogs; filters: 4 stars or more
+five star photos of boats | content: boats; filters: 5 stars
+my favourites from Rome | places: Rome; filters: favourites
+screenshots | filters: screenshots
+videos | filters: videos
+a video of a dog | content: a dog; filters: videos
+dog videos from 2020 | content: dog; dates: 2020-01-01 to 2020-12-31; filters: videos
+maps but not screenshots | content: maps; not: screenshots
+taken with my iPhone | filters: taken with iPhone
+sunsets shot on the iPhone 13 Pro in Rome | content: sunsets; places: Rome; filters: taken with iPhone 13 Pro
+photos from my Nikon | filters: taken with Nikon
+五星的照片 | filters: 5 stars
+猫的视频 | content: 猫; filters: videos
+用iPhone拍的猫 | content: 猫; filters: taken with iPhone
+""")  # noqa: E501
+
+
+@pytest.mark.parametrize(("sentence", "parts"), PARTS)
+def test_not_or_and_filters(read, sentence, parts):
+    assert "; ".join(map(": ".join, read(sentence).described().items())) == parts
+
+
+def test_a_towns_own_name_beats_anothers_alias(read):
+    assert read("Bristol").as_json()["places"] == ["Bristol"]
+
+
 def test_a_place_narrows_another(read):
     def paris(sentence):
-        return {place.id for place in read(sentence).places}
+        return {place.id for place in read(sentence).wanted.places}
 
     assert paris("Paris") == paris("Paris, France") | paris("Paris, Texas")
     assert len(paris("Paris, France")) == len(paris("Paris, Texas")) == 1
@@ -228,7 +295,7 @@ def test_a_place_narrows_another(read):
 
 def test_doubts_are_said(read):
     assert "ambiguous" in read("03/04/2024").notes[0]
-    assert "not understood" in read("cats not in Paris").notes[0]
+    assert "approximate" in read("street with no cars").notes[0]
     assert not read("04/04/2024").notes
     unknown = read("cake on my birthday last year", personal={})
     assert (unknown.text, spelled(unknown)) == ("cake on my birthday", "2024-01-01..2024-12-31")
@@ -255,10 +322,10 @@ def test_an_impossible_date_is_refused(read, text):
 def test_any_range_of_days_is_read_back(read, first, length, form):
     last = first + timedelta(length)
     query = read(f"boats from {form.format(first)} to {form.format(last)}")
-    assert (query.text, query.dates) == ("boats", ((first, last),))
+    assert (query.text, query.wanted.dates) == ("boats", ((first, last),))
 
 
-WORDS = sorted({word for row in (*DATES, *SENTENCES) for word in row[0].split()})
+WORDS = sorted({word for row in (*DATES, *SENTENCES, *PARTS) for word in row[0].split()})
 
 
 @settings(max_examples=1500)
@@ -270,7 +337,7 @@ def test_any_words_give_ordered_ranges_or_a_clear_error(read, words):
     except InputError as error:
         assert "no such date" in str(error)
         return
-    days = [day for span in query.dates for day in span]
+    days = [day for span in query.wanted.dates for day in span]
     assert days == sorted(days)
     assert query.has_conditions or query.text == text
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cookbook.bundle.snapshot import Ranking
-from cookbook.photos.search.ranking import best_of_each_fit, score_shares
+from cookbook.photos.search.ranking import freshness_signal, levels_of, score_shares
 
 RANKING = Ranking()
 photos = st.lists(
@@ -16,7 +16,8 @@ photos = st.lists(
 
 def scores(logits, time, location, ages, ranking=RANKING):
     conditions = {"time": time, "location": location, "people": 0 * time}
-    return sum(score_shares(logits, conditions, ages, ranking).values())
+    fresh = ranking.weights.freshness * freshness_signal(ages, ranking.freshness_half_life_days)
+    return sum(score_shares(logits, conditions, 0 * time, ranking).values()) + fresh
 
 
 def test_the_default_weights():
@@ -26,6 +27,7 @@ def test_the_default_weights():
         "location": 0.15,
         "people": 0.25,
         "freshness": 0.05,
+        "words": 0.25,
     }
 
 
@@ -58,10 +60,7 @@ def test_a_weight_of_zero_turns_a_condition_off(photos):
     assert scores(*photos, timeless) == pytest.approx(scores(logits, 0 * time, location, ages))
 
 
-@given(photos, st.integers(1, 4))
-def test_each_group_sends_its_best(photos, count):
-    logits, fit = photos[:2]
-    chosen = best_of_each_fit(logits, fit, count)
-    for level in set(fit):
-        expected = sorted(logits[fit == level])[-count:]
-        assert sorted(logits[chosen][fit[chosen] == level]) == expected
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1 / 3, 0.5, 1])] * 3), min_size=1))
+def test_photos_share_a_level_just_where_all_signals_agree(rows):
+    levels = levels_of(np.array(rows).T)
+    assert len(set(zip(levels, rows, strict=True))) == len(set(levels)) == len(set(rows))

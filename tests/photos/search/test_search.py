@@ -4,6 +4,7 @@ import json
 import pytest
 
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
+from cookbook.bundle.snapshot import Weights
 from cookbook.toolchain.demo import demo_captions, photo_folder
 
 from helpers import COOKBOOK, run
@@ -28,7 +29,7 @@ def test_hits_are_the_cosines_in_order(cli, indexed, tiny_bundle):
         (pytest.approx(cosine, abs=1e-5), path) for cosine, path in best
     ]
     for hit in answer["hits"]:
-        assert set(hit["signals"]) == {"semantic", "time", "location", "people", "freshness"}
+        assert set(hit["signals"]) == set(Weights.model_fields)
         assert sum(hit["signals"].values()) == hit["score"] and hit["why"]
 
 
@@ -58,7 +59,6 @@ def test_bad_queries(cli, indexed):
     assert "empty" in cli.refuses("search", " ")
     assert "no words" in cli.refuses("search", "?!")
     assert "100,000 characters" in cli.refuses("search", "a" * 100_001)
-    assert "not both" in cli.refuses("search", "cat", "--like", indexed / "0.jpg")
     assert "Did you mean '0.jpg'" in cli.refuses("search", "--like", indexed / "0.jpeg")
     (indexed / "text.jpg").write_text("words")
     assert "not a readable" in cli.refuses("search", "--like", indexed / "text.jpg")
@@ -68,7 +68,7 @@ def test_one_object_for_each_line(cli, indexed):
     child = run([*COOKBOOK, "search", "-", "--json"], input="\ufeffa cat\r\n\na dog")
     cat, blank, dog = map(json.loads, child.stdout.splitlines())
     assert (cat, dog) == (cli.json("search", "a cat"), cli.json("search", "a", "dog"))
-    assert blank["hits"] == [] and "no words" in blank["error"]
+    assert blank["hits"] == [] and "empty" in blank["error"]
 
 
 @pytest.mark.parametrize("writable", [True, False])

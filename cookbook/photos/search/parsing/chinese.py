@@ -49,6 +49,21 @@ def _ago(match: re.Match[str], reading: Reading) -> Meaning:
     return on(periods.ago(reading.today, unit, count))
 
 
+@RULES.add(rf"好?几{_UNIT}[以之]?前|前几(?P<days>天)")
+def _a_few_ago(match: re.Match[str], reading: Reading) -> Meaning:
+    return on(periods.a_few_ago(reading.today, "day" if match["days"] else _unit(match)))
+
+
+@RULES.add("(?P<name>去|前)年的?(?:这个?时候|此时)")
+def _this_time(match: re.Match[str], reading: Reading) -> Meaning:
+    return on(periods.this_time(reading.today, 1 + (match["name"] == "前")))
+
+
+@RULES.add("那年今[日天]|(?:历史上|往年)的?今[日天]")
+def _on_this_day(match: re.Match[str], reading: Reading) -> Meaning:
+    return Meaning(yearly=periods.each_year(reading.today.month, reading.today.day))
+
+
 @RULES.add("半年[以之]?前")
 def _half_a_year_ago(match: re.Match[str], reading: Reading) -> Meaning:
     return on(periods.ago(reading.today, "month", 6))

@@ -11,6 +11,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.text import name_key
 from cookbook.photos.search.parsing import chinese, english, numeric
 from cookbook.photos.search.parsing.mentions import Meaning, Mention, Reading, RuleHandler
+from cookbook.photos.search.parsing.negation import take_negations
 from cookbook.photos.search.parsing.periods import Days, each_year, whole_year
 from cookbook.photos.search.parsing.sentence import DATE, DETERMINER, END, START
 
@@ -18,9 +19,13 @@ _RULES = (numeric.RULES, chinese.RULES, english.RULES, numeric.YEARS)
 _EARLIEST = date(1800, 1, 1)
 _DAY = timedelta(days=1)
 _MOST_MENTIONS = 50
+_BEFORE_LAST = " before last"
 _ALSO_NOUNS = ("march", "fall", "spring")
 
-_CUE = r"(?:in|on|at|during|for|from|since|before|after|until|till|around|between|over|of)(?: the)?"
+_CUE = (
+    r"(?:in|on|at|during|for|from|since|before|after|until|till|around|between|over|of|not"
+    r"|except)(?: the)?"
+)
 _JOINS_YEAR = re.compile(r"[ ,]*(?:of |'s )?|[-的]")
 _JOINS_RANGE = re.compile(r" ?(?:-|~|\.\.|to|through|thru|until|till|到|至) ?")
 _JOINS_LIST = re.compile(r" ?(?:,|、|and|or|和|或) ?")
@@ -29,14 +34,27 @@ _CLOSING = re.compile("以来|至今|[以之]后|[以之]前")
 _OPEN_ENDS = {"以来": "since", "至今": "since", "以后": "after", "之后": "after"}
 
 
-def take_dates(reading: Reading, first_year: int) -> list[Days]:
-    """Take the dates out of the sentence. One without a year is every year's from `first_year`."""
+def take_dates(reading: Reading, first_year: int) -> tuple[list[Days], list[Days]]:
+    """Take the dates out of the sentence, and return those wanted and those not wanted."""
     mentions = _find(reading)
     # "March" is a month beside "2019", and "May" in "from May to July".
     mentions = _join_years(mentions, reading)
     mentions = [m for at, m in enumerate(mentions) if _is_meant(mentions, at, reading)]
     mentions = _join_ranges(mentions, reading)
+    spans = [(_open_end(m, reading) or ("", m.start, m.end))[1:] for m in mentions]
+    negated = take_negations(reading.sentence, spans, DATE)
+    wanted, unwanted = (
+        [m for m, span in zip(mentions, spans, strict=True) if (span[0] in negated) == no]
+        for no in (False, True)
+    )
+    if len(wanted) == 1 and (wanted[0].meaning.year or wanted[0].meaning.yearly):
+        typed = reading.sentence.text[slice(*spans[mentions.index(wanted[0])])]
+        reading.sentence.wanted[DATE].append(typed)
+    return _resolved(wanted, reading, first_year), _resolved(unwanted, reading, first_year)
 
+
+def _resolved(mentions: list[Mention], reading: Reading, first_year: int) -> list[Days]:
+    """A date without a year is every year's from `first_year`."""
     # "last year at the beach on my birthday"
     years = [m for m in mentions if m.meaning.year and not m.meaning.yearly]
     years = [m for m in years if not _open_end(m, reading)]
@@ -80,7 +98,17 @@ def _find(reading: Reading) -> list[Mention]:
                 free = f"{free[: match.start()]}{DATE * len(match[0])}{free[match.end() :]}"
             if len(mentions) > _MOST_MENTIONS:
                 raise InputError(f"A query may hold {_MOST_MENTIONS} dates.", "Use a range.")
-    return sorted(mentions, key=lambda mention: mention.start)
+    return sorted((_before_last(m, free) for m in mentions), key=lambda mention: mention.start)
+
+
+def _before_last(mention: Mention, free: str) -> Mention:
+    """Read `the summer before last`. In `before last May`, the last two words are taken already."""
+    end = mention.end + len(_BEFORE_LAST)
+    if not _lacks_year(mention.meaning) or free[mention.end : end] != _BEFORE_LAST:
+        return mention
+    return Mention(
+        mention.start, end, replace(mention.meaning, relative="before last", doubtful=False)
+    )
 
 
 def _saved_days(reading: Reading) -> Iterator[tuple[str, RuleHandler]]:
@@ -204,6 +232,8 @@ def _days(meaning: Meaning, mention: Mention, reading: Reading) -> list[Days]:
     recent = _each(meaning, range(today.year - 8, today.year + 1))
     if meaning.relative == "last":
         recent = [days for days in recent if days.last < today]
+    elif meaning.relative == "before last":
+        recent = [days for days in recent if days.last < today][:-1]
     elif meaning.relative == "this":  # in January, this winter began last year
         recent = [days for days in recent if days.first <= today or days.last.year == today.year]
     else:

@@ -8,7 +8,12 @@ from cookbook.photos.search.parsing.mentions import Meaning, Reading, Rules, on,
 from cookbook.photos.search.parsing.numeric import YEAR
 from cookbook.photos.search.parsing.periods import HOLIDAYS, Days, Yearly
 
-RULES = Rules(whole_words=True, needs="[a-z]")
+RULES = Rules(
+    whole_words=True,
+    needs=r"\d|day|week|month|year|night|this|festival|anniversary|mas|easter|qi"
+    r"|halloween|valentine|thanksgiving|spring|summer|autumn|fall|winter"
+    r"|(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
+)
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -73,6 +78,14 @@ def _own_day(match: re.Match[str], reading: Reading) -> Meaning | None:
     return _yearly(match, reading, periods.each_year(*day), doubtful=not match["owner"])
 
 
+@RULES.add(r"'(?P<year>\d\d)(?!'?s)")
+def _short_year(match: re.Match[str], reading: Reading) -> Meaning | None:
+    year = 2000 + int(match["year"])
+    if reading.sentence.follows(match.start(), r"an?|\d"):  # "a '65 mustang"
+        return None
+    return Meaning(year=year if year <= reading.today.year else year - 100)
+
+
 @RULES.add(rf"{_MONTH} (?:the )?{_DAYS}")
 @RULES.add(rf"{_DAYS} (?:of )?{_MONTH}")
 def _day_of_month(match: re.Match[str], reading: Reading) -> Meaning | None:
@@ -134,9 +147,24 @@ def _decade(match: re.Match[str], reading: Reading) -> Meaning:
     return Meaning(days=(days,), doubtful=True)  # "a 1950s diner", "a man in his 30s"
 
 
-@RULES.add(r"(?:the )?day before yesterday|(?:the )?year before last")
+@RULES.add(rf"(?:the )?{_UNIT} before (?:yesterday|last(?! (?:week|month|year)))")
 def _before_last(match: re.Match[str], reading: Reading) -> Meaning:
-    return _calendar_unit(reading, "day" if "day" in match[0] else "year", 2)
+    return _calendar_unit(reading, match["unit"], 2)
+
+
+@RULES.add(r"on this day|this day in history")
+def _on_this_day(match: re.Match[str], reading: Reading) -> Meaning:
+    return Meaning(yearly=periods.each_year(reading.today.month, reading.today.day))
+
+
+@RULES.add(rf"(?:around )?this time (?:last year|{_COUNT} years? ago)")
+def _this_time(match: re.Match[str], reading: Reading) -> Meaning:
+    return on(periods.this_time(reading.today, _count(match) if match["count"] else 1))
+
+
+@RULES.add(r"(?:a few|several|some) (?P<unit>day|week|month|year)s (?:ago|back)")
+def _a_few_ago(match: re.Match[str], reading: Reading) -> Meaning:
+    return on(periods.a_few_ago(reading.today, match["unit"]))
 
 
 @RULES.add(

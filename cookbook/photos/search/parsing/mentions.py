@@ -16,7 +16,7 @@ class Meaning:
     days: tuple[Days, ...] = ()
     year: int | None = None
     yearly: Yearly | None = None
-    relative: str | None = None  # "last" or "this"
+    relative: str | None = None  # "this", "last" or "before last"
     counts_by_next_year: bool = False  # "winter 2024" may also be the one that ended in 2024
     doubtful: bool = False  # content, unless its neighbours show that it is a date
 
@@ -46,7 +46,7 @@ class Rules(list[tuple[str, RuleHandler]]):
 
     def __init__(self, *, whole_words: bool, needs: str) -> None:
         self._edges = (START, END) if whole_words else (r"(?<!\d)", "")
-        self._needs = needs  # a character class that every match holds
+        self._needs = needs  # a short pattern that every text with a match holds
 
     def for_text(self, text: str) -> list[tuple[str, RuleHandler]]:
         """Skip rules that cannot match: compiling them takes longer than a search."""

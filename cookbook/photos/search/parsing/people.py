@@ -1,10 +1,12 @@
 """Finding the names of the library's people in a sentence."""
 
+import re
 from collections.abc import Iterable
 from enum import IntEnum
 
 from cookbook.core.text import has_han, name_key
 from cookbook.photos.search.parsing.english import MONTHS
+from cookbook.photos.search.parsing.negation import take_negations
 from cookbook.photos.search.parsing.places import CUE as PLACE_CUE
 from cookbook.photos.search.parsing.sentence import (
     DETERMINER,
@@ -36,18 +38,31 @@ class _Part(IntEnum):
     FAMILY = 2
 
 
-def take_people(sentence: Sentence, names: Iterable[str], spared: list[range]) -> list[Group]:
+def take_people(
+    sentence: Sentence, names: Iterable[str], spared: list[range]
+) -> tuple[list[Group], list[Group]]:
+    """Return the groups that are wanted, and those that are not. "Or" joins two into one."""
     known = _spellings(names)
-    groups: dict[int, Group] = {}
+    groups: dict[tuple[int, int], Group] = {}
     for phrase in phrases(sentence) if known else ():
         if any(phrase.start in span for span in spared):
             continue
         if phrase.key in known and sentence.is_free(phrase.start, phrase.end):
             parts = known[phrase.key]
             if meant := [name for name in parts if _is_meant(sentence, phrase, parts[name])]:
-                groups[phrase.start] = tuple(meant)
+                groups[phrase.start, phrase.end] = tuple(meant)
                 sentence.take(phrase.start, phrase.end, PERSON)
-    return list(dict.fromkeys(groups[start] for start in sorted(groups)))
+    negated = take_negations(sentence, groups, PERSON)
+    wanted: list[Group] = []
+    later, is_either = None, False
+    for span in sorted((span for span in groups if span[0] not in negated), reverse=True):
+        gap = sentence.folded[span[1] : later].strip() if later else ""
+        is_either = bool(re.fullmatch(",? ?or(?: with)?|或者?|/", gap)) or (
+            is_either and gap in (",", "、")
+        )
+        wanted.append(tuple(dict.fromkeys((*groups[span], *(wanted.pop() if is_either else ())))))
+        later = span[0]
+    return list(dict.fromkeys(wanted[::-1])), [groups[s] for s in sorted(groups) if s[0] in negated]
 
 
 def _spellings(names: Iterable[str]) -> dict[str, dict[str, _Part]]:
@@ -87,5 +102,7 @@ def _is_meant(sentence: Sentence, phrase: Phrase, part: _Part) -> bool:
         return True
     if part == _Part.FAMILY:  # Brown, Baker, Wood
         return sentence.text[start].isupper() and sentence.stands_alone(start, end)
-    opens = sentence.follows(start, rf"^|with|and|[,&]|{TAKEN}|(?:photo|picture)s? of")
+    opens = sentence.follows(
+        start, rf"^|with|without|and|or|nor|not|except|[,&]|{TAKEN}|(?:photo|picture)s? of"
+    )
     return opens and (sentence.ends_phrase(end) or sentence.precedes(end, r"'s|is|[a-z]+ing"))

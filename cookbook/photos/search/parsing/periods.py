@@ -86,6 +86,16 @@ def ago(today: date, unit: str, count: int) -> Days:
     return calendar_unit(today, unit, count)
 
 
+def a_few_ago(today: date, unit: str) -> Days:
+    """From two to five, or for days six."""
+    return Days(ago(today, unit, 6 if unit == "day" else 5).first, ago(today, unit, 2).last)
+
+
+def this_time(today: date, years: int) -> Days:
+    """Return the two weeks on each side of today's date, so many years ago."""
+    return around(today - relativedelta(years=years), 14, 14)
+
+
 def past(today: date, unit: str, count: int) -> Days:
     return Days(today - relativedelta(**{f"{unit}s": count}), today)
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterable
 
-from cookbook.core.text import has_han
+from cookbook.core.text import has_han, name_key
 from cookbook.photos.library.facts import KnownPlace
 from cookbook.photos.places.gazetteer import Doubt
+from cookbook.photos.search.parsing.negation import take_negations
 from cookbook.photos.search.parsing.sentence import (
     DATE,
     DETERMINER,
@@ -17,8 +18,12 @@ from cookbook.photos.search.parsing.sentence import (
 
 PlaceFinder = Callable[[Iterable[str]], dict[str, dict[KnownPlace, Doubt]]]
 
-CUE = r"in|near|around|from|outside|visiting|(?:trip|visit|flight|went|drive|holiday) to"
-_CHINESE_CUE = "[在去到于]"
+CUE = (
+    r"in|near|around|from|outside(?: of)?|but not|except|"
+    r"visiting|(?:trip|visit|flight|went|drive|holiday) to"
+)
+_CHINESE_CUE = "[在去到于]|除了|不是"
+_AREAS = r" (?:coast|riviera|peninsula|province|region)\b"
 # Breeds, foods and things that are named after a place.
 _NAMESAKES = (
     "terriers?|retrievers?|shepherds?|bulldogs?|mastiffs?|huskies|husky|ponies|pony|goose|geese|"
@@ -35,20 +40,36 @@ _CHINESE_WORDS = re.compile(
 )
 
 
-def take_places(sentence: Sentence, find: PlaceFinder) -> list[KnownPlace]:
+def take_places(sentence: Sentence, find: PlaceFinder) -> tuple[list[KnownPlace], list[KnownPlace]]:
+    """Return the places that are wanted, and those that are not."""
     candidates = phrases(sentence)
     known = find({phrase.key for phrase in candidates})
     candidates = [phrase for phrase in candidates if phrase.key in known]
-    named: dict[int, list[KnownPlace]] = {}
+    named: dict[Phrase, tuple[KnownPlace, ...]] = {}
     for _ in range(2):  # a sure name vouches for a doubtful neighbour: "nice, france"
         for phrase in candidates:
             if not sentence.is_free(phrase.start, phrase.end):
                 continue
-            doubts = known[phrase.key]
+            doubts, area = known[phrase.key], re.match(_AREAS, sentence.folded[phrase.end :])
+            if area and phrase.key != "nice":
+                phrase = phrase._replace(end=phrase.end + area.end())
+                doubts = {p: Doubt.NONE if d == Doubt.WORD else d for p, d in doubts.items()}
             if places := [place for place in doubts if _is_meant(sentence, phrase, doubts[place])]:
-                named[phrase.start] = places
+                named[phrase] = _by_own_name(places, phrase.key)
                 sentence.take(phrase.start, phrase.end, PLACE)
-    return _narrowed(list(dict.fromkeys(tuple(named[start]) for start in sorted(named))))
+    negated = take_negations(sentence, (phrase[:2] for phrase in named), PLACE)
+    sides = [[p for p in sorted(named) if (p.start in negated) == no] for no in (False, True)]
+    wanted, unwanted = (
+        _narrowed(list(dict.fromkeys(map(named.__getitem__, side)))) for side in sides
+    )
+    sentence.wanted[PLACE] += [p.key for p in sides[0] if not set(named[p]).isdisjoint(wanted)]
+    return wanted, unwanted
+
+
+def _by_own_name(places: list[KnownPlace], key: str) -> tuple[KnownPlace, ...]:
+    """A town's own name beats another town's alias."""
+    own = [place for place in places if place.kind == "town" and name_key(place.name) == key]
+    return tuple(place for place in places if not own or place in own or place.kind != "town")
 
 
 def _is_meant(sentence: Sentence, phrase: Phrase, doubt: Doubt) -> bool:

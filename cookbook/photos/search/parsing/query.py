@@ -1,8 +1,7 @@
-"""A sentence as it was read: its dates, places and people, and the content that is left."""
+"""A sentence as it was read: its conditions, and the content that is left."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from typing import Any
@@ -12,50 +11,73 @@ from cookbook.inputs.tokens import MAX_CHARACTERS
 from cookbook.photos.library import facts
 from cookbook.photos.library.database import Database
 from cookbook.photos.search.parsing.dates import saved_day_spans, take_dates
+from cookbook.photos.search.parsing.filters import Filter, take_filters
 from cookbook.photos.search.parsing.mentions import Reading
+from cookbook.photos.search.parsing.negation import split_content, take_negations
 from cookbook.photos.search.parsing.people import Group, take_people
 from cookbook.photos.search.parsing.periods import Days
 from cookbook.photos.search.parsing.places import take_places
-from cookbook.photos.search.parsing.sentence import TAKEN, Sentence
+from cookbook.photos.search.parsing.sentence import DATE, FILTER, PLACE, Sentence
 
 _LONGEST_READ = 5000  # characters; a longer text is a document, and all content
 _RANGES_SHOWN = 3
-_NEGATION = re.compile(
-    rf"(?:\b(?:not|without|except)\b(?: [a-z]+){{0,2}} |不在|不是|没有|除了){TAKEN}"
-)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    dates: tuple[Days, ...] = ()
+    places: tuple[facts.KnownPlace, ...] = ()
+    people: tuple[Group, ...] = ()
+    filters: tuple[Filter, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.dates or self.places or self.people or self.filters)
+
+    def as_json(self) -> dict[str, Any]:
+        filters = {"filters": [each.said for each in self.filters]} if self.filters else {}
+        return {
+            "dates": [[day.isoformat() for day in days] for days in self.dates],
+            "places": list(dict.fromkeys(place.name for place in self.places)),
+            "people": list(dict.fromkeys(name for group in self.people for name in group)),
+            **filters,
+        }
+
+    def described(self, joint: str = " and ") -> dict[str, str]:
+        ranges = [" to ".join(dict.fromkeys(map(str, days))) for days in self.dates]
+        if len(ranges) > _RANGES_SHOWN:
+            ranges = [f"{ranges[-1]} and {len(ranges) - 1} earlier ranges"]
+        return {
+            "dates": " or ".join(ranges),
+            "places": " or ".join(self.as_json()["places"]),
+            "people": joint.join(" or ".join(group) for group in self.people),
+            "filters": joint.join(each.said for each in self.filters),
+        }
 
 
 @dataclass(frozen=True)
 class Query:
     text: str  # what the text tower sees
-    dates: tuple[Days, ...] = ()
-    places: tuple[facts.KnownPlace, ...] = ()
-    people: tuple[Group, ...] = ()
+    wanted: Conditions = field(default_factory=Conditions)
+    excluded: Conditions = field(default_factory=Conditions)
+    avoided: str = ""  # content that is pushed down
     notes: tuple[str, ...] = ()  # what the user should know about this reading
+    typed: str = ""
+    # The words behind the conditions, by signal. A folder of that name may stand for them.
+    phrases: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def has_conditions(self) -> bool:
-        return bool(self.dates or self.places or self.people)
+        return bool(self.wanted or self.excluded or self.avoided)
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "text": self.text,
-            "dates": [[day.isoformat() for day in days] for days in self.dates],
-            "places": list(dict.fromkeys(place.name for place in self.places)),
-            "people": list(dict.fromkeys(name for group in self.people for name in group)),
-        }
+        unwanted = {"not": {"text": self.avoided, **self.excluded.as_json()}}
+        has_any = self.excluded or self.avoided
+        return {"text": self.text, **self.wanted.as_json(), **(unwanted if has_any else {})}
 
     def described(self) -> dict[str, str]:
         """Return the parts that the sentence had, in words."""
-        ranges = [" to ".join(dict.fromkeys(map(str, days))) for days in self.dates]
-        if len(ranges) > _RANGES_SHOWN:
-            ranges = [f"{ranges[-1]} and {len(ranges) - 1} earlier ranges"]
-        parts = {
-            "content": self.text,
-            "dates": " or ".join(ranges),
-            "places": " or ".join(self.as_json()["places"]),
-            "people": " and ".join(" or ".join(group) for group in self.people),
-        }
+        unwanted = _listed([self.avoided, *self.excluded.described(" or ").values()])
+        parts = {"content": self.text, **self.wanted.described(), "not": unwanted}
         return {kind: said for kind, said in parts.items() if said}
 
 
@@ -69,11 +91,26 @@ def read_query(
         return Query(text)
     sentence = Sentence(text)
     reading = Reading(sentence, today, {**facts.personal_days(library), **personal}, [])
+    spans = take_filters(sentence, partial(facts.cameras_named, library))
+    negated = take_negations(sentence, spans, FILTER)
+    filters = [[spans[s] for s in spans if (s[0] in negated) == no] for no in (False, True)]
     # People go first, for "June Carter" is no month. But "Alice's birthday" may be a saved day.
     people = take_people(sentence, facts.people_named(library), saved_day_spans(reading))
     dates = take_dates(reading, facts.first_year(library) or today.year)
     places = take_places(sentence, partial(facts.places_called, library))
-    if _NEGATION.search(sentence.folded):
-        reading.notes.append('"Not" is not understood: that date, place or name was searched for.')
+    wanted, excluded = (
+        Conditions((*dates[side],), (*places[side],), (*people[side],), (*filters[side],))
+        for side in (0, 1)
+    )
+    content, avoided = split_content(sentence.content())
+    if avoided:
+        reading.notes.append(
+            f"Photos that look like '{avoided}' are pushed down. That is approximate: some stay."
+        )
+    phrases = {"time": sentence.wanted[DATE], "location": sentence.wanted[PLACE]}
     notes = tuple(dict.fromkeys(reading.notes))
-    return Query(sentence.content(), tuple(dates), tuple(places), tuple(people), notes)
+    return Query(content, wanted, excluded, avoided, notes, text, phrases)
+
+
+def _listed(parts: Iterable[str]) -> str:
+    return ", ".join(filter(None, parts))

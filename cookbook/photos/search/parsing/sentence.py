@@ -8,23 +8,24 @@ from typing import NamedTuple
 from cookbook.core.text import HAN, UNIT, fold
 
 # What stands in the place of a taken phrase, so that later rules see what kind was there.
-DATE, PLACE, PERSON, QUOTED = "\x01", "\x02", "\x03", "\x04"
-TAKEN = f"[{DATE}{PLACE}{PERSON}]"
+DATE, PLACE, PERSON, QUOTED, FILTER = "\x01", "\x02", "\x03", "\x04", "\x05"
+TAKEN = f"[{DATE}{PLACE}{PERSON}{FILTER}]"
 
 START, END = rf"(?<![^\W{HAN}])", rf"(?![^\W{HAN}])"  # \b, for text that mixes scripts
 DETERMINER = r"(?:an?|the|this|that|these|those|some|his|her|their|its|my|our|your|very|one|two)"
 _LINKS = (
     "in|on|at|near|around|from|with|and|or|during|of|to|for|since|before|after|last|this|"
+    r"but|nor|not|except|without|videos?|screenshots?|"
     r"by(?! \d)|when|while|where|photos?|pictures?|pics?|trip|holidays?|vacation"
 )
 _CONTEXT = 60  # characters that a rule may look at on each side
 
 _ENGLISH_LEAD = (
     "taken|shot|photographed|back|in|on|at|near|around|from|with|and|or|during|of|to|for|the|"
-    "between|outside|over|&|featuring"
+    "between|outside|over|&|featuring|but|rated|either"
 )
 _LEAD_IN = re.compile(
-    rf"(?:(?:{START}(?:{_ENGLISH_LEAD}){END}|拍摄于|摄于|拍于|还有|以及|(?<![现正自实])在"
+    rf"(?:(?:{START}(?:{_ENGLISH_LEAD}){END}|拍摄于|摄于|拍于|或者?|还有|以及|(?<![现正自实])在"
     rf"|(?<![暖柔温平])和|(?<![过回])去|[跟与、,])\s*)+$"
 )
 _LEAD_OUT = re.compile(
@@ -49,6 +50,7 @@ class Sentence:
         self.text = visible.strip()
         self._marks = list(fold(self.text))
         self._folded: str | None = None
+        self.wanted: dict[str, list[str]] = {DATE: [], PLACE: []}  # their phrases, as typed
         # Title Case and CAPITALS say nothing about which words are names.
         words = re.findall(r"[A-Za-z]+", self.text)
         self._case_tells = not any(word.isupper() and len(word) > 3 for word in words) and any(
