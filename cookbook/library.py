@@ -364,7 +364,7 @@ def _write_page(page: Path, result: "SearchResult") -> None:
 
     if len(result.hits) > MOST_HITS:
         warn(f"A gallery holds {MOST_HITS} photos, so it has the first of them.")
-    content = answer_page(replace(result, hits=result.hits[:MOST_HITS])).encode()
+    content = answer_page(result.title, replace(result, hits=result.hits[:MOST_HITS])).encode()
     if page.exists() and (not page.is_file() or page.is_relative_to("/dev")):  # such as stdout
         page.write_bytes(content)
     else:

@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import cookbook
 from cookbook import CheckError, InputError
-from cookbook.cli import _VERBS
+from cookbook.cli import _verbs
 from cookbook.inputs.preprocessing import METHODS
 from cookbook.lab.stamping import TODAY
 from tools import api_reference
@@ -421,8 +421,9 @@ def test_results_show_in_jupyter_and_users_text_stays_text(module, tiny_bundle, 
 )
 def test_keywords_are_named_as_the_verbs_flags(name):
     parser = argparse.ArgumentParser(add_help=False)
-    _VERBS[name.removeprefix("Library.").replace("benchmark", "bench")].declare(parser)
-    flags = {action.dest for action in parser._actions if action.option_strings} - {"library"}
+    _verbs()[name.removeprefix("Library.").replace("benchmark", "bench")].declare(parser)
+    flags = {action.dest for action in parser._actions if action.option_strings}
+    flags -= {"library", "paths", "null"}  # the last two only shape what is printed
     assert flags <= set(inspect.signature(operator.attrgetter(name)(cookbook)).parameters)
 
 

@@ -84,6 +84,18 @@ def run_single(runner: Runner, array: NDArray[Any]) -> NDArray[Any]:
     return output
 
 
+def unit_vector(runner: Runner, tensor: NDArray[Any]) -> NDArray[np.float32]:
+    """Run a tower on one input: dynamic int8 scales could span a batch and tie a vector to it."""
+    vector: NDArray[np.float32] = run_single(runner, tensor)[0]
+    length = float(np.linalg.norm(vector))
+    if not abs(length - 1) < 1e-3:
+        raise InputError(
+            f"The model is broken on this machine: it gave a vector of length {length:.3g}, not 1.",
+            "Build the bundle again, or try photo-search-fp32.",
+        )
+    return vector
+
+
 @dataclass(frozen=True)
 class Graph:
     path: Path

@@ -54,7 +54,11 @@ def run(request: Request) -> list[Row]:
             time_command(python("-m", "cookbook", "search", sentence, "--library", large.folder))
 
         announce("Searching")
-        rows, ways = [], {"with the model loaded": large.search, "as a whole command": command}
+        rows = []
+        ways: dict[str, Callable[[str], object]] = {
+            "with the model loaded": large.search,
+            "as a whole command": command,
+        }
         for way, search in ways.items():
             turns = {s[0]: partial(each_of, search, s) for s in (_WITH_ALL, _PLAIN)}
             times = time_in_turns(turns, [None], rounds).values()

@@ -43,7 +43,7 @@ def _write(folder: Path, vectors: Floats, queries: Floats) -> None:
     np.save(folder / QUERIES, queries)
     chunks = np.array_split(vectors, -(-len(vectors) // CHUNK_ROWS))
     labelled = list(zip(np.array_split(np.arange(len(vectors)), len(chunks)), chunks, strict=True))
-    with (folder / GALLERY).open("wb") as stream:
+    with (folder / GALLERY).open("w+b") as stream:
         write_gallery(stream, "", len(vectors), vectors.shape[1], lambda: labelled)
         os.fsync(stream.fileno())
 

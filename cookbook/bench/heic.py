@@ -72,6 +72,6 @@ def _made_up(folder: Path, small: bool) -> list[Path]:
     for source in sorted(camera_photos(1 if small else 6).glob("*.jpg")):
         image = Image.open(source).reduce(8 if small else 1)
         files.append(folder / f"{source.stem}.heic")
-        options = {"enc_params": {"preset": "ultrafast"}, "thumbnails": [_IPHONE_THUMBNAIL]}
-        image.save(files[-1], quality=45, **options)
+        quick = {"preset": "ultrafast"}
+        image.save(files[-1], quality=45, enc_params=quick, thumbnails=[_IPHONE_THUMBNAIL])
     return files

@@ -63,9 +63,12 @@ def _beside_vit_b32(request: Request) -> Row:
             session.run(None, {"pixels": pixels[start : start + size]})
 
     runner = snapshot.graph_in(request.bundle.folder, "image").open(1, 2)
-    turns = {str(size): partial(in_batches, size) for size in (1, 4, 8, 16) if size <= photos}
+    turns: dict[str, Callable[[None], object]] = {
+        str(size): partial(in_batches, size) for size in (1, 4, 8, 16) if size <= photos
+    }
     best = min((tried := time_in_turns(turns, [None], 1)), key=tried.__getitem__)
-    pair = {"ours": _over(partial(run_single, runner), snapshot, photos, 1), best: turns[best]}
+    ours = _over(partial(run_single, runner), snapshot, photos, 1)
+    pair = {"ours": ours, best: turns[best]}
     times = time_in_turns(pair, [None], 1 if small else 5).values()
     peer = f"ViT-B/32 at 256 pixels, float32, random weights, batches of {best}"
     return compare(

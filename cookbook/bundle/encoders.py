@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from cookbook.backends.graph import Runner
+from cookbook.backends.graph import Runner, unit_vector
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.snapshot import SearchSnapshot
-from cookbook.bundle.text_side import THREADS, probe_mark, unit_vector
+from cookbook.bundle.text_side import THREADS, probe_mark
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import track

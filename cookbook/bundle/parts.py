@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from cookbook.backends.agreement import measure_agreement, replay_tolerance, tolerance_for
-from cookbook.backends.graph import Arrays, Graph, Runner
+from cookbook.backends.graph import Arrays, Graph, Runner, unit_vector
 from cookbook.bundle.snapshot import SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
-from cookbook.bundle.text_side import TOKENIZER as TOKENIZER
-from cookbook.bundle.text_side import unit_vector
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.inputs.photos import Pixels, photo_pixels, to_tensor
 from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.inputs.tokens import TOKENIZER as TOKENIZER
 from cookbook.inputs.tokens import Tokenizer
 
 PROBES = "probes.npz"

@@ -12,15 +12,13 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cookbook.backends import RUNTIMES
-from cookbook.backends.graph import Graph, Runner, TensorSpec, run_single
+from cookbook.backends.graph import Graph, Runner, TensorSpec, unit_vector
 from cookbook.core.cache import cache_path
-from cookbook.core.errors import InputError
 from cookbook.core.files import FILE_IN_BUNDLE, short_digest, verify_manifest
 from cookbook.core.processes import usable_cores
-from cookbook.inputs.tokens import Tokenizer
+from cookbook.inputs.tokens import TOKENIZER, Tokenizer
 from cookbook.vectors.embeddings import Floats
 
 if TYPE_CHECKING:
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
     from cookbook.bundle.snapshot import SearchSnapshot
 
 SNAPSHOT_FORMAT = 3
-TOKENIZER = "tokenizer.model"
 THREADS = min(usable_cores(), 4)
 _CPU_FIELDS = ("model", "cpu family", "flags", "Features", "CPU implementer", "CPU part")
 
@@ -81,18 +78,6 @@ class TextSide:
 
     def _files(self, side: str) -> tuple[str, ...]:
         return RUNTIMES[getattr(self.snapshot, f"{side}_tower").runtime].files(side)
-
-
-def unit_vector(runner: Runner, tensor: NDArray[Any]) -> Floats:
-    """Run a tower on one input: dynamic int8 scales could span a batch and tie a vector to it."""
-    vector: Floats = run_single(runner, tensor)[0]
-    length = float(np.linalg.norm(vector))
-    if not abs(length - 1) < 1e-3:
-        raise InputError(
-            f"The model is broken on this machine: it gave a vector of length {length:.3g}, not 1.",
-            "Build the bundle again, or try photo-search-fp32.",
-        )
-    return vector
 
 
 def probe_mark(

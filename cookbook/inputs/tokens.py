@@ -19,6 +19,7 @@ from cookbook.core.errors import InputError
 if TYPE_CHECKING:
     from cookbook.inputs.preprocessing import Tokenization
 
+TOKENIZER = "tokenizer.model"  # its file in a bundle
 MAX_CHARACTERS = 100_000
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _WORD = re.compile(r"'(?:s|t|re|ve|m|ll|d)|[a-zA-Z]+|[0-9]|[^ a-zA-Z0-9]+")

@@ -75,11 +75,14 @@ def test_a_repeated_key_is_refused():
         parse_snapshot('{"name": "a", "name": "b"}', "test")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_saved_by_notepad(tmp_path, encoding):
     text = snapshot_text(DEFAULT).replace('"photo-search"', '"café"').replace("\n", "\r\n")
     (tmp_path / "s.json").write_bytes(text.encode(encoding))
     assert find_snapshot(tmp_path / "s.json") == DEFAULT.changed(name="café")
+    (tmp_path / "s.json").write_bytes(text.encode("cp1252"))  # which could as well be GBK
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        find_snapshot(tmp_path / "s.json")
 
 
 def test_a_mistyped_name_gets_the_nearest():

@@ -53,7 +53,7 @@ def test_status(cli, index, photos, tiny_bundle):
     assert status["feature_version"] == tiny_bundle.snapshot.feature_version
     assert status["counts"] == {"photos": 4, "files": 4, "skipped": 1, "missing": 0}
     assert status["skipped"] == [{"path": str(photos / "empty.jpg"), "reason": "the file is empty"}]
-    unknown = dict.fromkeys(("lat", "lon", "place"))
+    unknown = dict.fromkeys(("lat", "lon", "place", "country", "taken_until", "rating", "camera"))
     changed = datetime.fromtimestamp(int((photos / "0.jpg").stat().st_mtime))
     assert status["photos"][0] == {
         "path": str(photos / "0.jpg"),
@@ -62,6 +62,8 @@ def test_status(cli, index, photos, tiny_bundle):
         "taken_at": changed.isoformat(),
         "taken_at_source": "mtime",
         "people": [],
+        "favourite": False,
+        "kind": "photo",
         **unknown,
     }
     assert "empty.jpg: the file is empty" in cli("status")

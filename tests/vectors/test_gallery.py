@@ -129,7 +129,7 @@ def test_two_spaces_are_never_compared():
 def test_the_file_answers_like_memory_and_only_when_current(tmp_path):
     vectors = Embeddings(np.random.default_rng(0).normal(size=(77, 19)), "").vectors
     labels, path = np.arange(77) * 10, tmp_path / "gallery"
-    with path.open("wb") as stream:
+    with path.open("w+b") as stream:
         chunks = [(labels[:30], vectors[:30]), (labels[30:], vectors[30:])]
         write_gallery(stream, "now", 77, 19, lambda: chunks)
     gallery, stored, _ = open_gallery(path, "now")

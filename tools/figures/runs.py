@@ -47,11 +47,14 @@ class Run:
 RUNS = {
     **{
         name: Run(f"bench {name}")
-        for name in ("search", "query", "tower", "hardswish", "distances", "runtimes")
+        for name in ("search", "query", "tower", "heic", "hardswish", "distances", "runtimes")
     },
     "tower-fast": Run("bench tower --bundle photo-search-fast --threads 1"),
     "index": Run("bench index"),
+    "index-fast": Run("bench index --bundle photo-search-fast"),
+    "heic-real": Run(f"bench heic --photos {DATA}/photos-exif"),
     "library": Run("bench library"),
+    "collection": Run("bench collection"),
     "gallery": Run(f"bench gallery --captions {_CAPTIONS}"),
     **{n.name[:2]: Run(f"run {n.name[:2]} --check") for n in find_notebooks([])},
     "recall": Run(_RECALL),

@@ -80,20 +80,55 @@ def quantizers(rows: Rows) -> str:
     return f"{table(head, ours)}\n\n{table('|Stock tool|Its drop|Our speed-up [range]', stock)}"
 
 
-@block("index")
-def index(rows: Rows) -> str:
-    ours = rows[0]
-    return _beside_peers("cookbook index", "ms a photo", rows) + (
-        f"\n\nAll {ours['ours_embedded']} were embedded. The stored vectors have a mean cosine of "
-        f"{ours['ours_cosine_mean']:.4f}, at worst {ours['ours_cosine_min']:.3f}, to the same "
-        "bundle's from a full decode."
-    )
+@block("index", "index-fast")
+def index(default: Rows, fast: Rows) -> str:
+    def part(command: str, rows: Rows) -> str:
+        ours = rows[0]
+        return _beside_peers(command, "ms a photo", rows) + (
+            f"\n\nAll {ours['ours_embedded']} were embedded. The stored vectors have a mean cosine "
+            f"of {ours['ours_cosine_mean']:.4f}, at worst {ours['ours_cosine_min']:.3f}, to the "
+            "same bundle's from a full decode."
+        )
+
+    return f"{part('photo-search', default)}\n\n{part('photo-search-fast', fast)}"
+
+
+@block("heic", "heic-real")
+def heic(*runs: Rows) -> str:
+    lines = [
+        [
+            _case(row).capitalize() if row is rows[0] else "",
+            row["peer"],
+            short(row["peer_ms"]),
+            "{peer_cosine_mean:.4f}, at worst {peer_cosine_min:.3f}".format(**row),
+        ]
+        for rows in runs
+        for row in rows
+    ]
+    return table("|From|ms a photo|Cosine to the whole HEIC's vector", lines)
 
 
 @block("query")
 def query(rows: Rows) -> str:
-    shared = f"On average the two share {rows[0]['top_10_shared']:g} of their best 10."
-    return f"{_beside_peers('cookbook search', 'ms', rows)}\n\n{shared}"
+    script, bare = rows
+    return _beside_peers("cookbook search", "ms", rows) + (
+        f"\n\nBeside the bare script, ours takes {_times_as_long(bare)} as long. On average it "
+        f"shares {script['top_10_shared']:g} of its best 10 with the transformers script."
+    )
+
+
+@block("collection")
+def collection(rows: Rows) -> str:
+    lines = [
+        [_case(row).capitalize(), short(row["ours_ms"]), *_peer(row)[:2], _times_as_long(row)]
+        for row in rows
+    ]
+    return table("|ms|Beside|Its ms|Ratio of the times [range]", lines)
+
+
+def _times_as_long(row: dict[str, Any]) -> str:
+    most, least = (1 / ratio for ratio in row["speedup_range"])
+    return f"{1 / row['speedup']:.2f}x [{least:.2f}, {most:.2f}]"
 
 
 def _beside_peers(command: str, unit: str, rows: Rows) -> str:

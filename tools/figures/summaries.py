@@ -11,7 +11,7 @@ _ADVISED = ("01", "02", "03", "04", "05", "07", "10", "11", "12", "13", "14", "1
 
 @block("recall", "tower", "index", "query", "search", "gallery", shows_commands=False)
 def headlines(*runs: Any) -> str:
-    (recall,), tower, (index, _), (query,), search, gallery = runs
+    (recall,), tower, (index, _), (query, _), search, gallery = runs
     flat = [row for row in search if row["peer"] == "faiss flat"][-1]
     million = gallery[-3]
     rows = {

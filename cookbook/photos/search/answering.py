@@ -133,7 +133,8 @@ class Answering:
 
     @cached_property
     def _written(self) -> Mask:
-        return np.logical_and(self._matches.words.whole, self._uses_words)
+        written: Mask = self._matches.words.whole & self._uses_words
+        return written
 
     def _candidates(self, count: int) -> Ids:
         """Return the best of each group that fits equally well, so that none cuts another's."""

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from PIL import Image
 
@@ -13,7 +14,7 @@ from cookbook.core.text import html_text
 from cookbook.inputs.media import load_medium
 from cookbook.inputs.preprocessing import make_preprocessing
 from cookbook.photos.search.hits import Hit
-from cookbook.photos.search.result import SearchResult
+from cookbook.photos.search.parsing.query import Query
 
 _SIDE = 360  # pixels, for a sharp picture in a box of half that size
 _COLORS = {
@@ -45,19 +46,34 @@ _STYLE = """<style>
 </style>"""
 
 
-def answer_page(answer: SearchResult) -> str:
+class Answer(Protocol):
+    """What a page shows of a `SearchResult`."""
+
+    @property
+    def query(self) -> Query: ...
+    @property
+    def hits(self) -> list[Hit]: ...
+    @property
+    def total(self) -> int: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def summary(self) -> str: ...
+
+
+def answer_page(title: str, answer: Answer) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta name="color-scheme" content="light dark">'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
-        f'<title>{html_text(answer.title)}</title></head><body style="margin:1.5em">'
-        f"{answer_html(answer.title, answer, links=True)}</body></html>\n"
+        f'<title>{html_text(title)}</title></head><body style="margin:1.5em">'
+        f"{answer_html(title, answer, links=True)}</body></html>\n"
     )
 
 
-def answer_html(title: str, answer: SearchResult, *, links: bool = False) -> str:
+def answer_html(title: str, answer: Answer, *, links: bool = False) -> str:
     hits = answer.hits
     longest = max((sum(max(share, 0) for share in hit.signals.values()) for hit in hits), default=0)
 

@@ -29,7 +29,8 @@ class Distillation(Report):
         ok: The correction raised the cosine.
         snapshot: The file of the snapshot that names it. Pass that to `build` or `Library.index`.
         correction: Its file, which that snapshot needs for a build.
-        held_out: The number of photos that trained nothing, and measure the cosines.
+        held_out: The number of photos that trained nothing. They choose the correction's
+            strength, and measure the cosines.
         cosine_before: Their mean cosine to the full tower, without the correction.
         cosine_after: The same with it.
     """
@@ -98,7 +99,6 @@ def distill(
         raise InputError(f"{folder} holds a correction that builds may need.", "Choose another.")
     with needs_extra("host", "Distilling"):
         from cookbook.toolchain.distillation.training import Trainer
-        from cookbook.toolchain.models.correction import write_correction
         from cookbook.toolchain.towers import Towers
     towers = Towers(student)
     found = decodable_photos(to_path(photos), views + _MOST_HELD_OUT, SOURCE)
@@ -107,12 +107,11 @@ def distill(
     held_out = min(len(found) // _FEWEST_PHOTOS, _MOST_HELD_OUT)
     trainer = Trainer(towers.checkpoint, student, found[held_out:], seed)
     announce(f"The full tower's answers are kept for other runs in {trainer.targets}")
-    write_correction(file, trainer.train(views, epochs, progress := folder / "progress.pt"))
-    cosines = trainer.cosines(found[:held_out], trainer.student(), trainer.student(file))
-    before, after = (round(float(each.mean()), 4) for each in cosines)
+    updates = trainer.train(views, epochs, progress := folder / "progress.pt")
+    strength, before, after = trainer.write_best(file, updates, found[:held_out])
 
     correction = Correction(source=str(file), digest=file_digest(file))
-    run = {"photos": len(found) - held_out, "views": views, "epochs": epochs}
+    run = {"photos": len(found) - held_out, "views": views, "epochs": epochs, "strength": strength}
     learned = student.changed(
         image_tower=student.image_tower.changed(correction=correction),
         data={"distillation": files_digest(found)},

@@ -1,7 +1,7 @@
 """The training loop. It keeps its progress and the teacher's answers, so it resumes anywhere."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
@@ -23,7 +23,7 @@ from cookbook.inputs.preprocessing import Preprocessing
 from cookbook.toolchain.distillation.student import Muon, add_adapters, answers, loss_of
 from cookbook.toolchain.distillation.views import Views
 from cookbook.toolchain.models.checkpoint import Checkpoint, load_model
-from cookbook.toolchain.models.correction import Update, fold_correction
+from cookbook.toolchain.models.correction import Update, fold_correction, write_correction
 from cookbook.toolchain.models.merging import MergingTower
 from cookbook.toolchain.models.siglip import fit_positions
 
@@ -33,6 +33,7 @@ _SAVE_SECONDS = 30
 _WARM_UP_STEPS = 8
 _DECAY_SHARE = 0.7
 _RATE = 7e-3  # before it is scaled by the error and by the number of steps
+_STRENGTHS = (1.0, 0.5)
 _TARGETS = ("vectors", "tokens", "attention")
 
 
@@ -57,14 +58,31 @@ class Trainer:
         return MergingTower(tower, self._snapshot.image_tower.merges or self._teacher.merges)
 
     @torch.no_grad()
-    def cosines(self, photos: Sequence[Path], *students: MergingTower) -> list[Tensor]:
-        """Return each student's cosines to the teacher, on whole photos."""
+    def write_best(
+        self, file: Path, updates: Mapping[str, Update], photos: Sequence[Path]
+    ) -> tuple[float, float, float]:
+        """Write the updates at their best strength. Return it, and the cosines before and after.
+
+        A long run on few photos learns those photos. Part of the way back to the checkpoint, more
+        of it holds for others (Wortsman and others, 2022).
+        """
 
         def vectors(tower: MergingTower, preprocessing: Preprocessing) -> Tensor:
             return torch.cat([tower(torch.tensor(photo_tensor(p, preprocessing))) for p in photos])
 
+        def write(by: float) -> None:
+            scaled = {n: u._replace(up=by * u.up, bias=by * u.bias) for n, u in updates.items()}
+            write_correction(file, scaled)
+
+        def cosine_at(strength: float) -> float:
+            write(strength)
+            found = vectors(self.student(file), self._snapshot.preprocessing)
+            return round(float((found * expected).sum(1).mean()), 4)
+
         expected = vectors(self._teacher, self._full)
-        return [(vectors(s, self._snapshot.preprocessing) * expected).sum(1) for s in students]
+        cosines = {strength: cosine_at(strength) for strength in (0, *_STRENGTHS)}
+        write(best := max(_STRENGTHS, key=cosines.__getitem__))
+        return best, cosines[0], cosines[best]
 
     @torch.enable_grad()
     def train(self, views: int, epochs: int, progress: Path) -> dict[str, Update]:

@@ -103,7 +103,9 @@ def test_a_worker_that_fails_the_probes_and_a_scheduler_that_dies(
 ):
     def set_kernels(wrong):
         from cookbook.backends.onnxruntime.runner import OnnxRunner
+        from cookbook.bundle import text_side
 
+        text_side._cpu = lambda: ["another CPU", wrong]  # a pass on this one is remembered
         run = OnnxRunner.right = getattr(OnnxRunner, "right", OnnxRunner.run)
         OnnxRunner.run = (lambda *a: {"vector": run(*a)["vector"][:, ::-1]}) if wrong else run
 

@@ -225,7 +225,7 @@ def test_another_model_is_never_mixed_in(
 def test_a_broken_model_stores_nothing(cli, index, photos, library, tiny_bundle, monkeypatch):
     index(photos)
     write_photos(photos, 2, first=4)
-    monkeypatch.setattr("cookbook.bundle.text_side.run_single", lambda *_: np.zeros((1, 32)))
+    monkeypatch.setattr("cookbook.backends.graph.run_single", lambda *_: np.zeros((1, 32)))
     assert "length 0" in cli.refuses("index", photos)
     assert query(library, "SELECT count(*) FROM vectors") == [(4,)]
 

@@ -87,7 +87,7 @@ def test_it_is_quantized_and_searched(cli, tiny_clip, photos, tmp_path):
     cli("compare", tmp_path / "float", tmp_path / "int8")
     assert cli.json("index", photos, "--bundle", tmp_path / "int8")["embedded"] == 4
     assert len(cli.json("search", "a cat")["hits"]) == 4
-    (row,) = cli.json("bench", "query", "--small", "--bundle", tmp_path / "float")["rows"]
+    row, _ = cli.json("bench", "query", "--small", "--bundle", tmp_path / "float")["rows"]
     assert row["top_10_shared"] >= 9
 
 
