@@ -131,7 +131,7 @@ def test_a_worker_that_fails_the_probes_and_a_scheduler_that_dies(
         patch.setattr(recording, "_COMMIT_FILES", 5)
         patch.setattr(recording.Recorder, "_commit", lambda *a: commit(*a) or scheduler.kill())
         assert "The cluster failed" in cli.refuses(*words)
-    kept = len(contents(library))
+    kept = sum(bool(vector) for _, vector, *_ in contents(library))
     assert 0 < kept < 40 and index(album)["embedded"] == 40 - kept
 
 
