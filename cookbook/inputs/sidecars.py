@@ -106,10 +106,11 @@ def _with_takeout(capture: Capture, fields: Any) -> Capture:
         return capture  # some other program's
     try:
         for key in ("geoDataExif", "geoData"):  # the second has the owner's correction
-            position = (
-                float((fields.get(key) or {}).get(k) or 0) for k in ("latitude", "longitude")
-            )
-            capture = capture.with_position(*position, wins=True)
+            position: list[Any] = [
+                (fields.get(key) or {}).get(axis) for axis in ("latitude", "longitude")
+            ]
+            if None not in position:
+                capture = capture.with_position(*map(float, position), wins=True)
         seconds = float((fields.get("photoTakenTime") or {}).get("timestamp") or 0)
         names = tidy_names(person.get("name") or "" for person in fields.get("people") or ())
         capture = capture.with_labels("caption", fields.get("description") or "")

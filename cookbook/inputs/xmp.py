@@ -84,7 +84,9 @@ def with_xmp(capture: Capture, text: str, *, sidecar: bool = False) -> Capture:
 
 
 def tidy_names(names: Iterable[str]) -> tuple[str, ...]:
-    tidy = {" ".join(unicodedata.normalize("NFC", name).split()) for name in names}
+    tidy = {
+        " ".join(unicodedata.normalize("NFC", name).replace("\0", " ").split()) for name in names
+    }
     usable = (name for name in tidy if 0 < len(name) <= _LONGEST_NAME)
     return tuple(n.encode(errors="replace").decode() for n in usable if n.lower() not in _NOBODY)
 

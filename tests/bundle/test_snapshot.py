@@ -77,7 +77,11 @@ def test_a_repeated_key_is_refused():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_saved_by_notepad(tmp_path, encoding):
-    text = snapshot_text(DEFAULT).replace('"name": "photo-search"', '"name": "café"').replace("\n", "\r\n")
+    text = (
+        snapshot_text(DEFAULT)
+        .replace('"name": "photo-search"', '"name": "café"')
+        .replace("\n", "\r\n")
+    )
     (tmp_path / "s.json").write_bytes(text.encode(encoding))
     assert find_snapshot(tmp_path / "s.json") == DEFAULT.changed(name="café")
     (tmp_path / "s.json").write_bytes(text.encode("cp1252"))  # which could as well be GBK

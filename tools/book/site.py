@@ -22,8 +22,8 @@ def build_site(chapters: Mapping[str, Any], out: Path) -> None:
     with tempfile.TemporaryDirectory() as name, atomic_folder(out) as draft:
         source = Path(name, "source")
         shutil.copytree(ROOT / "docs", source / "docs")
-        for page in ("README.md", "LICENSE", "data/README.md"):
-            (source / page).parent.mkdir(exist_ok=True)
+        for page in ("README.md", "LICENSE", "data/README.md", "snapshots/corrections/README.md"):
+            (source / page).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / page, source / page)
         (source / "notebooks").mkdir()
         for chapter, document in chapters.items():
@@ -37,7 +37,7 @@ def build_site(chapters: Mapping[str, Any], out: Path) -> None:
 def _contents(chapters: Mapping[str, Any]) -> str:
     """Return the table of contents. The manual has the groups and the order of the README."""
     readme = (ROOT / "README.md").read_text("utf-8")
-    page = re.compile(r"^\| \[[^\]]+\]\((docs/[\w-]+|data/README)\.md\)", re.MULTILINE)
+    page = re.compile(r"^\| \[[^\]]+\]\((docs/[\w-]+|[\w/]+/README)\.md\)", re.MULTILINE)
     sections = (section.partition("\n") for section in readme.split("\n### ")[1:])
     (first, start), *others = ((title, page.findall(text)) for title, _, text in sections)
     titles = {name: chapters[name].cells[0].source.splitlines()[0][2:] for name in chapters}

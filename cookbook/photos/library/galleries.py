@@ -108,11 +108,15 @@ def _current(library: OpenLibrary, snapshot: "SearchSnapshot", stale_share: floa
     main = open_gallery(library.folder / _MAIN)
     if main and main.stamp == _main_stamp(store, active, main.labels):
         return [main]
+    # Of one revision and yet at odds, so one of the two is damaged. A search cannot tell which, and
+    # a gallery that it made from a bad database would outlast the restoring of that.
+    is_disputed = bool(main and main.stamp.startswith(f"{active.revision} "))
+    folder = None if is_disputed and stale_share == _STALE_FOR_SEARCH else library.folder
 
     def written(name: str, stamp: str, ids: Labels) -> Mapped:
         chunks = partial(store.vectors_of, ids, active.feature_version)
         content = stamp, len(ids), snapshot.model.dimension, chunks
-        return _write_and_map(library, name, stamp, lambda stream: write_gallery(stream, *content))
+        return _write_and_map(folder, name, stamp, lambda stream: write_gallery(stream, *content))
 
     if not (main and len(main.labels) >= _LARGE and _is_ancestor(store, active, main)):
         main = None
@@ -143,12 +147,13 @@ def _is_ancestor(store: Store, active: Active, main: Mapped) -> bool:
 
 
 def _write_and_map(
-    library: OpenLibrary, name: str, stamp: str, write: Callable[[BinaryIO], None]
+    folder: Path | None, name: str, stamp: str, write: Callable[[BinaryIO], None]
 ) -> Mapped:
-    with suppress(OSError), atomic_file(library.folder / name) as stream:
-        write(stream)
-    if mapped := open_gallery(library.folder / name, stamp):
-        return mapped
+    if folder:
+        with suppress(OSError), atomic_file(folder / name) as stream:
+            write(stream)
+        if mapped := open_gallery(folder / name, stamp):
+            return mapped
     import tempfile
 
     with tempfile.TemporaryFile() as scratch:  # the library is read-only, or its disk is full

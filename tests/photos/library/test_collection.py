@@ -286,3 +286,11 @@ def test_duplicates_lists_copies_and_near_copies(cli, index, photos, library):
         (["larger.png", "1.jpg", "lighter.jpg"], False),
     ]
     assert "Nothing was deleted" in cli("duplicates") and sorted(photos.iterdir()) == before
+
+
+def test_half_a_position_in_takeouts_file_is_none(tmp_path):
+    fields = {"geoData": {"latitude": None, "longitude": -9.14}, "people": [{"name": "Bo\0"}]}
+    (tmp_path / "a.jpg.json").write_text(json.dumps(fields))
+    stamp = Sidecars.listed_in(str(tmp_path)).stamp_for("a.jpg")
+    found = completed(Capture(), FoundFile(str(tmp_path / "a.jpg"), Stamp(1, 1, 1), stamp))
+    assert (found.lon, found.people) == (None, ("Bo",))

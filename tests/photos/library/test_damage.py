@@ -103,6 +103,14 @@ def test_a_flipped_bit_in_an_index_is_reported_before_anything_is_written(
     assert (library / "library.sqlite").read_bytes() == before
 
 
+def test_a_search_of_a_damaged_database_leaves_nothing_that_outlasts_it(expected, library):
+    backup = (library / "library.sqlite").read_bytes()
+    sql(library, "DELETE FROM vectors WHERE photo_id = (SELECT max(photo_id) FROM vectors)")
+    assert answers(library) != expected
+    (library / "library.sqlite").write_bytes(backup)
+    assert answers(library) == expected
+
+
 @pytest.mark.release
 def test_500_flipped_bits_and_zeroed_blocks(clean, expected, library, tiny_bundle):
     chance, tally = random.Random(0), dict.fromkeys(("wrong", "found", "mended", "restored"), 0)
