@@ -65,7 +65,7 @@ RUNS = {
         "--bundle photo-search-multilingual"
     ),
     "quantizers": Run(f"bench quantizers --photos {DATA}/photos-labelled"),
-    "reranking": Run(f"run 06 -p captions {_CAPTIONS}"),
+    "reranking": Run(f"run 06 -p captions {_CAPTIONS} -p captions_per_photo 1"),
     "tracking": Run(f"run 10 -p sequences {DATA}/tracking -p seed 200 -p camera_paths 5"),
     "clips": Run(
         f"run 12 -p clips {DATA}/clips -p model features:timm/mobilenetv3_large_100.ra_in1k "

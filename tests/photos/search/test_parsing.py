@@ -241,6 +241,8 @@ Italy but not Rome | places: Italy; not: Rome
 cats not in 2025 | content: cats; not: 2025-01-01 to 2025-12-31
 boats not in Italy or France | content: boats; not: Italy or France
 2024 except June 2024 | dates: 2024-01-01 to 2024-12-31; not: 2024-06-01 to 2024-06-30
+a dog outside in Rome | content: a dog; places: Rome
+a dog outside in 2019 | content: a dog; dates: 2019-01-01 to 2019-12-31
 a cafe just outside Rome | content: a cafe just; places: Rome
 José without Mark | people: José; not: Mark Wood
 José without Mark or Rose in Rome | places: Rome; people: José; not: Mark Wood or Rose

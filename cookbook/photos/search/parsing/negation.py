@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from cookbook.core.text import HAN, fold
-from cookbook.photos.search.parsing.sentence import START, Sentence
+from cookbook.photos.search.parsing.sentence import PLACE, START, Sentence
 
 _CONTEXT = 200  # characters
 _NEGATOR = (
@@ -13,6 +13,7 @@ _NEGATOR = (
     r"|但?是?(?:不是?在?|不要|不含|不包括|不带|没有?在?|除了))"
 )
 _LEAD_IN = r"(?: ?(?:taken|shot|in|on|at|near|from|with|during|of|the|my|any|[和跟在]))* ?"
+_OUTDOORS = r" (?:in|on|at|near|from|taken|shot) "
 _JOINER = r" ?(?:,? ?(?:or|nor|and)|,|或者?|和|、)"
 _CLOSER = re.compile("[以之]外的?|除外")
 
@@ -48,6 +49,10 @@ def take_negations(sentence: Sentence, spans: Iterable[tuple[int, int]], mark: s
     for start, end in sorted(spans):
         since = max(start - _CONTEXT, 0)
         opener = re.search(f"(?P<word>{_NEGATOR}){_LEAD_IN}$", text[since:start])
+        if opener and opener["word"].endswith("outside"):
+            # It negates only a place that it names itself: "outside in winter" is outdoors.
+            after = text[since + opener.end("word") : end]
+            opener = opener if mark == PLACE and not re.match(_OUTDOORS, after) else None
         joined = earlier_end and re.fullmatch(_JOINER + _LEAD_IN, text[earlier_end:start])
         closer = _CLOSER.match(text, end)
         if opener:
