@@ -20,8 +20,8 @@ def reranking(found: BaseSnapshot) -> str:
     paired = (estimate(change, digits=2) for change in changes.values())
     lines.append(["Its paired difference to the hard filter", *paired])
     return table("|" + "|".join(map(str.capitalize, changes)), lines) + (
-        f"\n\nOf the {found['captions']:,} plain captions, {found['captions_misread']} had words read "
-        "as a date, a place, a name, a filter or a negation. The signal of words changes "
+        f"\n\nOf the {found['captions']:,} plain captions, {found['captions_misread']} had words "
+        "read as a date, a place, a name, a filter or a negation. The signal of words changes "
         f"their Recall@1 by {estimate(found['words'], digits=2)} points."
     )
 
