@@ -16,7 +16,7 @@ LEFT_OUT := $(strip $(if $(BROKER_FOUND),,broker) \
 	$(if $(ARM_TOOLS),,emulated) $(if $(BROWSER_FOUND),,browser) \
 	$(if $(VULKAN_FOUND),,vulkan) $(if $(shell command -v cmake),,native))
 
-.PHONY: demo test test-notebooks test-release lab book bench lint env lock
+.PHONY: demo test test-notebooks test-release weights app lab book bench lint env lock
 
 demo: $(DEMO_READY)
 	@$(BIN)/cookbook run 00_quickstart \
@@ -35,12 +35,18 @@ $(TESTS): export PYTHONDONTWRITEBYTECODE =
 $(TESTS): export PYDANTIC_DISABLE_PLUGINS = __all__
 # Large pages, because models fill and free gigabytes.
 $(TESTS): export GLIBC_TUNABLES = glibc.malloc.hugetlb=1
+$(TESTS): export COOKBOOK_WEIGHTS ?= $(CURDIR)/out/weights
 $(TESTS): env
+test-notebooks test-release: weights
+$(TESTS):
 ifneq ($(LEFT_OUT),)
 	@echo "Leaving out the tests marked: $(LEFT_OUT). docs/development.md says what they need."
 endif
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal \
 		-m "$(MARKED)$(foreach marker,$(LEFT_OUT), and not $(marker))"
+
+weights: env
+	@$(BIN)/python -m tools.weights
 
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --LabApp.app_settings_dir="$(CURDIR)/tools/lab" \

@@ -46,6 +46,8 @@ setup(
     package_data={
         "cookbook": ["py.typed"],
         "cookbook.micro": ["firmware/*", "host/*"],
+        "cookbook.photos": ["*.css"],
+        "cookbook.web": ["static/*"],
         "cookbook.vectors": ["*.pyi"],
         **{name: ["*.*", "results/*.json", "networks/*.json", "corrections/*"] for name in SHIPPED},
     },

@@ -11,7 +11,7 @@ from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.cache import cached_bundle_at
 from cookbook.bundle.diff import Diff, diff_snapshots
 from cookbook.bundle.graph_files import bundle_of_file, graph_runtime
-from cookbook.bundle.snapshot import NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.bundle.snapshot import Snapshot
 from cookbook.bundle.snapshot_file import (
     FILE_IN_BUNDLE,
     LIMIT_MB,
@@ -33,7 +33,7 @@ from cookbook.core.text import decode_text
 from cookbook.photos.library.folder import is_library, reading_library
 from cookbook.photos.library.versions import library_snapshot
 
-BundleRef = PathLike | SearchSnapshot | NetworkSnapshot
+BundleRef = PathLike | Snapshot
 
 
 @reporting_os_errors()
@@ -111,7 +111,7 @@ def find_snapshot(reference: BundleRef) -> Snapshot:
 
 def locate(reference: BundleRef, *, git: bool = True) -> Path | Snapshot:
     """Return the path that a name stands for, or the snapshot itself where it has no path."""
-    if isinstance(reference, SearchSnapshot | NetworkSnapshot):
+    if isinstance(reference, Snapshot):
         return reference
     path, name = to_path(reference), os.fspath(reference)
     # A folder that only happens to have a shipped name is no bundle.

@@ -131,6 +131,11 @@ def default_bundle():
 
 
 @pytest.fixture(scope="session")
+def faces_bundle():
+    return cached_bundle(find_snapshot("faces"))
+
+
+@pytest.fixture(scope="session")
 def reference(default_bundle):
     from cookbook.toolchain.models.reference import Reference
     from cookbook.toolchain.towers import Towers

@@ -17,6 +17,37 @@ ROOT = Path(__file__).resolve().parents[1]
 COOKBOOK = [sys.executable, "-m", "cookbook"]
 NETWORKS = ROOT / "tests" / "networks.py"
 TODAY = "2025-10-15"
+# Counts each SQL statement as a step, and dies at the one that is `fatal`.
+KILLED_AT_A_STEP = """
+import os, signal, sys
+from cookbook.photos.faces import scanning
+from cookbook.photos.library import recording, sqlite_file
+
+def step(*_):
+    global steps
+    steps += 1
+    if steps == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def traced(path, connect=sqlite_file.connect):
+    connection = connect(path)
+    connection.set_trace_callback(step)
+    return connection
+
+sqlite_file.connect, recording._COMMIT_SECONDS, scanning._COMMIT_SECONDS = traced, 0, 0
+"""
+
+
+def killed_at(fatal, *words):
+    """A command that also counts the library's files that it touches. At 0 it prints its steps."""
+    script = f"""
+from cookbook.cli import main
+steps, fatal, library = 0, {fatal}, os.environ["COOKBOOK_LIBRARY"]
+sys.addaudithook(lambda event, details: library in str(details[:1]) and step())
+main(sys.argv[1:])
+print(steps)
+"""
+    return [sys.executable, "-c", KILLED_AT_A_STEP + script, *words]
 
 
 def write_tiny_checkpoint(folder, seed=0):
@@ -158,6 +189,18 @@ def xmp_packet(attributes="", elements=""):
         f"<rdf:Description {declared} {attributes}>{elements}</rdf:Description>"
         '</rdf:RDF></x:xmpmeta>\n  <?xpacket end="w"?>'
     )
+
+
+def write_faces(folder, people, shots=range(4)):
+    """ORL's faces, as `PERSON-SHOT.jpg`."""
+    from cookbook.lab.datasets import orl_photos
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for person in people:
+        own = [path for path, name in orl_photos().items() if name == f"s{person:02}"]
+        for shot in shots:
+            Image.open(own[shot]).convert("RGB").save(folder / f"{person}-{shot}.jpg", quality=95)
+    return folder
 
 
 def people_packet(*names):

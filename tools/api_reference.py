@@ -28,6 +28,7 @@ DOCUMENTED = (*MODULES, "cookbook.lab")
 # Callers receive these and never import them, so they may move.
 RESULTS = {
     "bundle.predictions": ("Prediction", "Detection"),
+    "bundle.faces": ("Face",),
     "toolchain.targets": ("ExportReport",),
     "toolchain.quantization.quantize": ("QuantizationReport",),
     "toolchain.distillation.distill": ("Distillation",),
@@ -42,6 +43,9 @@ RESULTS = {
     "photos.library.recording": ("IndexCounts",),
     "photos.search.result": ("SearchResult",),
     "photos.search.hits": ("Hit",),
+    "photos.search.parsing.query": ("Part",),
+    "photos.browsing": ("Timeline", "PhotoInfo", "Activity"),
+    "photos.faces.people": ("People", "Person", "Appearance"),
     "photos.library.duplicates": ("Duplicates",),
     "photos.library.reports": ("Status", "PruneReport", "SavedDays"),
 }
@@ -140,7 +144,9 @@ def _entry(name: str, item: Any, level: str) -> Iterator[str]:
 
 
 def _methods(name: str, item: Any) -> Iterator[tuple[str, Any]]:
-    for method_name, method in vars(item).items() if inspect.isclass(item) else ():
+    owners = item.__mro__ if inspect.isclass(item) else ()
+    ours = (owner for owner in owners if owner.__module__.startswith("cookbook"))
+    for method_name, method in (pair for owner in ours for pair in vars(owner).items()):
         if inspect.isfunction(method) and method.__doc__ and documented(method).examples:
             yield f"{name}.{method_name}", method
 

@@ -18,8 +18,27 @@ from cookbook.inputs.folders import require_photos
 from cookbook.resolve import BundleRef
 
 _USUAL = ("index", "tower", "query", "search", "runtimes", "hardswish")
-NAMES = (*_USUAL, "recall", "library", "gallery", "distances", "quantizers", "heic", "collection")
-_EXTRAS = {"hardswish": "micro", "distances": "bench,convert", "quantizers": "bench,convert"}
+NAMES = (
+    *_USUAL,
+    "recall",
+    "library",
+    "gallery",
+    "distances",
+    "quantizers",
+    "heic",
+    "collection",
+    "faces",
+    "people",
+    "serve",
+    "app",
+)
+_EXTRAS = {
+    "hardswish": "micro",
+    "distances": "bench,convert",
+    "quantizers": "bench,convert",
+    "faces": "bench,notebooks",
+    "people": "bench,notebooks",
+}
 _COLUMNS = ("runtime", "threads", "cosine_min", "size_mb", "load_ms", "p50_ms", "p95_ms", "peak_mb")
 
 
@@ -92,10 +111,12 @@ def benchmark(
     Args:
         what: Bundles to time as they are, or models to export to every runtime and time. Or a
             benchmark's name, such as `index` or `query`. With nothing, the usual six run.
-        bundle: The bundle for photo search that a named benchmark uses.
-        photos: For `index` and `heic`: a folder, in place of made-up 12-megapixel photos. For
-            `quantizers`: one with a `labels.csv` of ImageNet classes.
-        captions: For `recall` and `gallery`: a CSV, in place of the demo's.
+        bundle: The bundle for photo search, or for faces, that a named benchmark uses.
+        photos: For `index`, `heic`, `people` and `app`: a folder, in place of made-up
+            12-megapixel photos. For `quantizers`: one with a `labels.csv` of ImageNet classes.
+            For `faces`: one with a folder for each person.
+        captions: For `recall` and `gallery`: a CSV, in place of the demo's. For `faces`: one
+            whose photos of animals are searched for false faces.
         skip: For `recall`: leave out the first so many photos.
         threads: The cores to use. All by default.
         max_mb: For bundles and models: a budget for peak memory.
@@ -133,6 +154,6 @@ def benchmark(
 
 def _run(name: str, request: Request) -> list[Row]:
     with needs_extra(_EXTRAS.get(name, "bench"), f"The benchmark '{name}'"):
-        if name in ("index", "query"):
+        if name in ("index", "query", "people", "app"):
             import_module("psutil")  # its absence must not show only after minutes of timing
         return list(import_module(f"{__package__}.{name}").run(request))

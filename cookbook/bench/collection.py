@@ -1,7 +1,8 @@
 """A search with words and conditions beside a plain one, and how `duplicates` grows."""
 
+import hashlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from cookbook.inputs.capture import Capture, FoundFile, Label, Stamp
 from cookbook.lab.datasets import mix_gallery
 from cookbook.lab.stamping import CITIES, EVENTS, NAMES
 from cookbook.library import Library
-from cookbook.photos.library.folder import writing_library
+from cookbook.photos.library.folder import keep_copy, writing_library
 from cookbook.photos.library.galleries import refresh_galleries
 from cookbook.photos.library.likeness import SIDE
 from cookbook.photos.library.places import group_places
@@ -81,12 +82,14 @@ def run(request: Request) -> list[Row]:
     return [*rows, compare(case, f"the same among {few:,}", *each)]
 
 
-def made_up_library(folder: Path, bundle: Bundle, vectors: Floats) -> Library:
-    """Store the vectors under empty files, with random facts and some near copies."""
+def made_up_library(
+    folder: Path, bundle: Bundle, vectors: Floats, pictures: Sequence[Path] = ()
+) -> Library:
+    """Store the vectors with random facts and near copies. Past `pictures`, files are empty."""
     random, version = np.random.default_rng(0), bundle.snapshot.feature_version
     positions = list(CITIES.values())
     with writing_library(folder / "library", create=True) as library:
-        library.keep_copy(bundle)
+        keep_copy(bundle, library.bundle_folder(bundle.id))
         store = library.store
         with store.transaction(write=True):
             store.activate(bundle.id, version)
@@ -101,7 +104,10 @@ def made_up_library(folder: Path, bundle: Bundle, vectors: Floats) -> Library:
                     blobs = Image.fromarray(random.integers(9, 247, (6, 6), np.uint8))
                     looks, vector = np.asarray(blobs.resize((SIDE, SIDE))), vectors[row]
                 noisy = (looks + random.normal(0, 2, looks.shape)).clip(0, 255).astype(np.uint8)
-                (path := album / f"{row}.jpg").touch()
+                (path := album / f"{row}.jpg").write_bytes(
+                    pictures[row].read_bytes() if row < len(pictures) else b""
+                )
+                digest = hashlib.sha256(bytes(path.relative_to(root))).hexdigest()
                 capture = Capture(
                     (day + timedelta(minutes=row % _PER_FOLDER)).isoformat(),
                     "exif",
@@ -110,10 +116,8 @@ def made_up_library(folder: Path, bundle: Bundle, vectors: Floats) -> Library:
                     rating=int(random.integers(1, 6)) if random.random() < 0.2 else None,
                     labels=(Label("name", path.stem),),
                 )
-                store.add_vector(
-                    str(row), Looks(4000, 3000, None, noisy.tobytes()), version, vector
-                )
-                store.put_photo_file(FoundFile(str(path), Stamp.of(path.stat())), str(row), capture)
+                store.add_vector(digest, Looks(4000, 3000, None, noisy.tobytes()), version, vector)
+                store.put_photo_file(FoundFile(str(path), Stamp.of(path.stat())), digest, capture)
         group_places(store, bundle)
         refresh_stacks(store)
         refresh_galleries(library, bundle.search_snapshot)

@@ -18,11 +18,12 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.snapshot import FaceSnapshot
 from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT
 from cookbook.core.errors import CheckError
 from cookbook.core.processes import usable_cores
 from cookbook.inputs.captions import CaptionedPhotos
-from cookbook.resolve import BundleRef, load
+from cookbook.resolve import BundleRef, find_snapshot, load
 
 _SAMPLE_SECONDS, _ROUGH_SECONDS = 0.01, 0.1
 Row = dict[str, Any]
@@ -42,7 +43,15 @@ class Request:
 
     @cached_property
     def bundle(self) -> Bundle:
-        return load(self.reference)
+        return load(DEFAULT_SNAPSHOT if self._is_for_faces else self.reference)
+
+    @cached_property
+    def faces_bundle(self) -> Bundle:
+        return load(self.reference if self._is_for_faces else "faces")
+
+    @property
+    def _is_for_faces(self) -> bool:
+        return isinstance(find_snapshot(self.reference), FaceSnapshot)
 
 
 class Timed(NamedTuple):

@@ -12,12 +12,13 @@ from PIL import Image
 from cookbook.backends.config import PLAIN_ONNX
 from cookbook.bench.harness import Request, Row, Timed, compare, python, time_command, watch_command
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.parts import TOKENIZER, write_search_probes
+from cookbook.bundle.parts import write_search_probes
 from cookbook.bundle.snapshot import SIDES, SearchSnapshot, Side
 from cookbook.bundle.writing import writing_bundle
 from cookbook.core.errors import CheckError
 from cookbook.core.files import short_digest
 from cookbook.core.progress import announce
+from cookbook.inputs.tokens import TOKENIZER
 
 _PER_FOLDER = 200
 _BARE_WALK = """

@@ -14,7 +14,8 @@ from PIL import Image
 
 from cookbook.backends import RUNTIMES
 from cookbook.backends.graph import Arrays, Runner, Specs
-from cookbook.bundle.parts import PROBES, TOKENIZER, Part, read_part
+from cookbook.bundle.faces import Face, FaceFinder
+from cookbook.bundle.parts import PROBES, Part, read_part
 from cookbook.bundle.predictions import (
     LEAST_SCORE,
     Boxes,
@@ -26,7 +27,14 @@ from cookbook.bundle.predictions import (
     decode_boxes,
     softmax,
 )
-from cookbook.bundle.snapshot import NetworkSnapshot, SearchSnapshot, Snapshot, for_search
+from cookbook.bundle.snapshot import (
+    FaceSnapshot,
+    NetworkSnapshot,
+    SearchSnapshot,
+    Snapshot,
+    for_faces,
+    for_search,
+)
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot
 from cookbook.core.display import Blocks, Report, Table, abridged
 from cookbook.core.errors import (
@@ -42,14 +50,15 @@ from cookbook.core.files import (
     atomic_folder,
     read_manifest,
     short_digest,
+    to_path,
     verify_manifest,
 )
 from cookbook.core.text import read_text
 from cookbook.inputs.arrays import to_array
-from cookbook.inputs.media import PHOTO_SUFFIXES
+from cookbook.inputs.media import PHOTO_SUFFIXES, load_medium
 from cookbook.inputs.photos import open_photo
 from cookbook.inputs.sentences import SentenceEncoder
-from cookbook.inputs.tokens import Tokenizer
+from cookbook.inputs.tokens import TOKENIZER, Tokenizer
 
 GAZETTEER = "places.sqlite"  # a bundle may lack it, and then names no places
 LABELS = "labels.txt"
@@ -62,9 +71,9 @@ EXTRAS = (TOKENIZER, GAZETTEER, LABELS, TEXT_TOKENIZER, ANCHORS)  # whatever the
 class Bundle(Report):
     """Named graphs, each with its tensors, its preprocessing and its probes.
 
-    A classifier has one graph, and photo search has two. `load`, `export`, `quantize` and `build`
-    return a bundle. It can be passed wherever a path is taken, and called from many threads.
-    A graph loads at its first use, and must then reproduce its probes.
+    A classifier has one graph. Photo search has two, and so has `faces`. `load`, `export`,
+    `quantize` and `build` return a bundle. It can be passed wherever a path is taken, and called
+    from many threads. A graph loads at its first use, and must then reproduce its probes.
 
     Attributes:
         folder: Where its files are. Copy that folder to a device.
@@ -80,6 +89,7 @@ class Bundle(Report):
         self.threads = 1
         self._parts: dict[str, Part] = {}
         self._runners: dict[str, Runner] = {}
+        self._finder: FaceFinder | None = None
 
     @classmethod
     def open(cls, folder: Path, *, unused: Collection[str] = ()) -> Self:
@@ -100,10 +110,11 @@ class Bundle(Report):
                 _require(digests, [TOKENIZER])
                 if digests[TOKENIZER] != snapshot.tokenizer.digest:
                     raise DamagedError(f"{TOKENIZER} is not the tokenizer that its snapshot names")
-            elif snapshot.text and digests.get(TEXT_TOKENIZER) != snapshot.text.digest:
-                raise DamagedError(f"{TEXT_TOKENIZER} is not the one that its snapshot names")
-            elif snapshot.task and snapshot.task.decoder == "ssd":
-                _require(digests, [ANCHORS])
+            elif isinstance(snapshot, NetworkSnapshot):
+                if snapshot.text and digests.get(TEXT_TOKENIZER) != snapshot.text.digest:
+                    raise DamagedError(f"{TEXT_TOKENIZER} is not the one that its snapshot names")
+                if snapshot.task and snapshot.task.decoder == "ssd":
+                    _require(digests, [ANCHORS])
         except DamagedError as error:
             raise DamagedError(
                 f"The bundle {folder} is damaged: {error}.",
@@ -136,6 +147,8 @@ class Bundle(Report):
 
         def takes_them(name: str) -> bool:
             first, spec = next(iter(specs[name].inputs.items()))
+            if isinstance(self.snapshot, FaceSnapshot):  # both take pixels, at other sizes
+                return np.shape(values[0] if values else named.get(first, ())) == spec.shape
             return values[0].ndim == len(spec.shape) if values else first in named
 
         name = next(filter(takes_them, specs), next(iter(specs)))
@@ -167,6 +180,10 @@ class Bundle(Report):
         """
         check_at_least(1, k=k)
         check_at_least(0, min_score=min_score)
+        if isinstance(self.snapshot, FaceSnapshot):
+            faces = sorted(self.faces(input), key=lambda face: -face.score)
+            sure = (face for face in faces if face.score >= min_score)
+            return Detections(Detection("face", face.score, face.box) for face in sure)
         kind = self.snapshot.task_kind
         if kind not in ("embedding", "detection") and not self.is_classifier:
             raise InputError(
@@ -191,6 +208,31 @@ class Bundle(Report):
         best = np.argsort(-found, kind="stable")[:k]
         return Predictions(Prediction(str(names[at]), float(found[at])) for at in best)
 
+    @reporting_os_errors()
+    def faces(self, photo: Any) -> list[Face]:
+        """Detect, align and embed the faces in a photo, with a bundle such as `faces`.
+
+        Args:
+            photo: A path, a Pillow image or a uint8 `(height, width, 3)` RGB array.
+
+        Returns:
+            A list of `Face`, the widest first.
+
+        Example:
+            vector = cookbook.load("faces").faces("party.jpg")[0].vector
+        """
+        self._finder = finder = self._finder or self.face_finder(self.threads)
+        photo = Image.fromarray(photo) if _is_rgb_array(photo) else photo
+        is_image = isinstance(photo, Image.Image)
+        sizing = finder.sizing
+        return finder.find(
+            open_photo(photo, sizing) if is_image else load_medium(to_path(photo), sizing)
+        )
+
+    def face_finder(self, threads: int = 1, callers: int = 1) -> FaceFinder:
+        snapshot = self.face_snapshot
+        return FaceFinder(snapshot, *(p.open(threads, callers) for p in self.parts.values()))
+
     @property
     def is_classifier(self) -> bool:
         """Whether it is one, or for all that is known of it may be."""
@@ -206,7 +248,7 @@ class Bundle(Report):
         if isinstance(given, str) and self.is_for_search and not _names_a_photo(given):
             return {"tokens": self.load_tokenizer().encode(given).ids}, None
         part = self.part()
-        if isinstance(given, np.ndarray) and (given.dtype, given.shape[2:]) == (np.uint8, (3,)):
+        if _is_rgb_array(given):
             given = Image.fromarray(given)
         if not isinstance(given, str | os.PathLike | Image.Image):
             return given, None
@@ -274,6 +316,10 @@ class Bundle(Report):
         return for_search(self.snapshot, self.folder)
 
     @property
+    def face_snapshot(self) -> FaceSnapshot:
+        return for_faces(self.snapshot, self.folder)
+
+    @property
     def vocabulary(self) -> bytes:
         return (self.folder / TOKENIZER).read_bytes()
 
@@ -303,8 +349,8 @@ class Bundle(Report):
         raise InputError(cause, "Load it again.")
 
     def size_mb(self) -> float:
-        """Return the size of a network's graph, or of all that photo search needs."""
-        if not self.is_for_search:
+        """Return the size of a network's graph, or else of all its files."""
+        if isinstance(self.snapshot, NetworkSnapshot):
             return self.snapshot.graph_in(self.folder).size_mb
         return sum((self.folder / name).stat().st_size for name in self.digests) / 1e6
 
@@ -339,13 +385,18 @@ class Bundle(Report):
         return str(self.folder)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_runners": {}}  # native sessions do not pickle, and load again
+        # Native sessions do not pickle, and load again.
+        return vars(self) | {"_runners": {}, "_finder": None}
 
     def _runner(self, name: str) -> Runner:
         if name not in self._runners:
             self.check_current()
             self._runners.setdefault(name, self.part(name).open(self.threads))
         return self._runners[name]
+
+
+def _is_rgb_array(given: object) -> bool:
+    return isinstance(given, np.ndarray) and (given.dtype, given.shape[2:]) == (np.uint8, (3,))
 
 
 def _names_a_photo(text: str) -> bool:

@@ -1,5 +1,6 @@
 """A graph together with its preprocessing: photos or sentences in, vectors out."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -9,11 +10,13 @@ from PIL import Image
 
 from cookbook.backends.graph import Runner, unit_vector
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.snapshot import SearchSnapshot
+from cookbook.bundle.faces import Face
+from cookbook.bundle.snapshot import FaceSnapshot, SearchSnapshot
 from cookbook.bundle.text_side import THREADS, probe_mark
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
-from cookbook.core.progress import track
+from cookbook.core.progress import track, warn
+from cookbook.inputs.media import load_medium
 from cookbook.inputs.photos import Pixels, fitted, load_photo, photo_pixels, to_tensor
 from cookbook.inputs.tokens import Tokenizer
 from cookbook.vectors.embeddings import Embeddings, Floats
@@ -89,6 +92,8 @@ class FeatureExtractor:
     """
 
     def __init__(self, bundle: Bundle, *, checked: bool = True) -> None:
+        if isinstance(bundle.snapshot, FaceSnapshot):
+            raise InputError(f"{bundle.folder} is for faces.", "Name a single network.")
         part = bundle.part()
         if not part.preprocessing:
             raise InputError(
@@ -113,3 +118,40 @@ class FeatureExtractor:
     def of_photos(self, paths: Sequence[Path], progress: str | None = None) -> Floats:
         photos = (photo_pixels(p, self.preprocessing) for p in track(paths, progress, len(paths)))
         return np.stack([self.of_pixels(pixels).ravel() for pixels in photos])
+
+
+class FaceExtractor:
+    """One vector a photo from a faces bundle: its main face's."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.feature_version = bundle.snapshot.feature_version
+        self._finder = bundle.face_finder(THREADS)
+
+    def of_photos(self, paths: Sequence[Path], progress: str | None = None) -> Floats:
+        return np.stack([self.main_face(p).vector for p in track(paths, progress, len(paths))])
+
+    def main_face(self, path: Path) -> Face:
+        photo = load_medium(path, self._finder.sizing)
+        if not (faces := self._finder.find(photo)):
+            raise InputError(
+                f"There is no face in {path}.", "Choose a photo that shows one clearly."
+            )
+
+        def prominence(face: Face) -> float:
+            left, top, right, bottom = face.box
+            off_centre = math.dist((left + right, top + bottom), photo.size) / 2
+            return (right - left) * (1 - off_centre / math.hypot(*photo.size)) ** 3
+
+        main = max(faces, key=prominence)
+        if len(faces) > 1:
+            box = ", ".join(f"{edge:.0f}" for edge in main.box)
+            warn(f"{path} has several faces ({len(faces)}). The main one is used, at {box}.")
+        return main
+
+
+Extractor = FeatureExtractor | FaceExtractor
+
+
+def load_extractor(bundle: Bundle) -> Extractor:
+    is_for_faces = isinstance(bundle.snapshot, FaceSnapshot)
+    return FaceExtractor(bundle) if is_for_faces else FeatureExtractor(bundle)

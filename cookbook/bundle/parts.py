@@ -16,16 +16,24 @@ from PIL import Image, ImageDraw
 
 from cookbook.backends.agreement import measure_agreement, replay_tolerance, tolerance_for
 from cookbook.backends.graph import Arrays, Graph, Runner, unit_vector
-from cookbook.bundle.snapshot import SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.bundle.snapshot import SIDES, FaceSnapshot, NetworkSnapshot, SearchSnapshot, Snapshot
 from cookbook.core.errors import InputError
 from cookbook.core.processes import parallel_map
 from cookbook.inputs.photos import Pixels, photo_pixels, to_tensor
 from cookbook.inputs.preprocessing import Preprocessing
-from cookbook.inputs.tokens import TOKENIZER as TOKENIZER
-from cookbook.inputs.tokens import Tokenizer
+from cookbook.inputs.tokens import TOKENIZER, Tokenizer
 
 PROBES = "probes.npz"
 _SENTENCE = "A red house, with two windows, under the evening sun."
+# What a port of the tokenizer tends to get wrong: case, accents, punctuation, spaces and length.
+_TOKENIZER_PROBES = (
+    _SENTENCE,
+    "CRÈME BRÛLÉE at Zoë's café, İstanbul, STRAẞE",
+    "ΟΔΟΣ ΣΟΦΙΑΣ и Москва",
+    "  a T-shirt\t(size #2)\u00a0for $5.99... </s>\n",
+    "海边的狗，在跑步。\U0001f415",
+    "a long, long way " * 40,
+)
 
 
 @dataclass(frozen=True)
@@ -83,13 +91,19 @@ class Part:
 
 
 def read_part(folder: Path, snapshot: Snapshot, name: str, tokenizer: Tokenizer | None) -> Part:
-    """Read one graph's probes, from either layout of the file."""
+    """Read one graph's probes, from any layout of the file."""
     graph = snapshot.graph_in(folder, name)
     with np.load(folder / PROBES) as stored:
         if isinstance(snapshot, NetworkSnapshot):
             inputs = [stored[f"input_{at}"] for at in range(len(graph.inputs))]
             outputs = [stored[f"output_{at}"] for at in range(len(graph.outputs))]
+        elif isinstance(snapshot, FaceSnapshot):
+            picture = snapshot.network(name).preprocessing
+            inputs = [np.stack(_tower_inputs(stored[f"{name}_pixels"], picture))]
+            outputs = [stored[f"{name}_output_{at}"] for at in range(len(graph.outputs))]
         else:
+            if tokenizer and "token_ids" in stored:
+                _check_tokenizer(tokenizer, stored["token_sentences"], stored["token_ids"])
             raw = stored["pixels" if name == "image" else "sentences"]
             inputs = [np.stack(_tower_inputs(raw, tokenizer or snapshot.preprocessing))]
             outputs = [stored[f"{name}_vectors"][:, None]]
@@ -123,7 +137,29 @@ def write_search_probes(folder: Path, snapshot: SearchSnapshot) -> None:
         stored[f"{side}_vectors"] = np.stack([unit_vector(runner, tensor) for tensor in tensors])
     # The order shapes the file's digest, and so the name under which a library keeps the bundle.
     stored = {key: stored[key] for key in ("pixels", "image_vectors", "sentences", "text_vectors")}
+    stored["token_sentences"] = np.array(_TOKENIZER_PROBES)
+    stored["token_ids"] = np.concatenate(_tower_inputs(stored["token_sentences"], tokenizer))
     np.savez_compressed(folder / PROBES, **stored)  # type: ignore[arg-type]
+
+
+def write_face_probes(folder: Path, snapshot: FaceSnapshot) -> None:
+    stored: dict[str, Any] = {}
+    for name in snapshot.graph_specs():
+        graph, picture = snapshot.graph_in(folder, name), snapshot.network(name).preprocessing
+        runner, stored[f"{name}_pixels"] = graph.on_cpu().open(1), probe_pictures(picture)
+        tensors = _tower_inputs(stored[f"{name}_pixels"], picture)
+        found = [runner.run(dict.fromkeys(graph.inputs, tensor)) for tensor in tensors]
+        for at, output in enumerate(graph.outputs):
+            stored[f"{name}_output_{at}"] = np.stack([arrays[output] for arrays in found])
+    np.savez_compressed(folder / PROBES, **stored)
+
+
+def _check_tokenizer(tokenizer: Tokenizer, sentences: NDArray[Any], ids: NDArray[Any]) -> None:
+    if not np.array_equal(np.concatenate(_tower_inputs(sentences, tokenizer)), ids):
+        raise InputError(
+            f"The tokenizer no longer gives the token ids in {PROBES}.",
+            "Install the sentencepiece that its snapshot.json records, or build it again.",
+        )
 
 
 def probe_pictures(preprocessing: Preprocessing) -> Pixels:

@@ -2,7 +2,7 @@
 
 import platform
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self, get_args
 
@@ -12,6 +12,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from cookbook.backends import RUNTIMES
 from cookbook.backends.config import PLAIN_ONNX, Quantization, RuntimeConfig
 from cookbook.backends.graph import Arrays, Graph, Specs, TensorSpec
+from cookbook.bundle.face_settings import Alignment, FaceDetection, Matching
 from cookbook.core.cache import package_versions
 from cookbook.core.errors import InputError
 from cookbook.core.files import short_digest
@@ -42,6 +43,7 @@ RECORDS = ("data", "seeds", "tolerances", "results", "versions")
 
 Side = Literal["image", "text"]
 SIDES: tuple[Side, Side] = ("image", "text")
+FACE_GRAPHS = ("detector", "embedder")
 
 DataType = Literal["float32", "int64", "int32", "bool", "uint8", "int8"]
 DTYPES: tuple[str, ...] = get_args(DataType)
@@ -175,7 +177,7 @@ class GraphSpec:
 
 
 class BaseSnapshot(Section):
-    """A recipe for named graphs. Its two subclasses are the two JSON shapes on disk."""
+    """A recipe for named graphs. Its subclasses are the JSON shapes on disk."""
 
     format: Annotated[Literal[3], Cost("only the file's layout", NO_EFFECT)]
     name: Annotated[str, Field(min_length=1), Cost("only a label", NO_EFFECT)]
@@ -338,18 +340,96 @@ class NetworkSnapshot(BaseSnapshot):
         return short_digest([self.space_id])
 
 
-Snapshot = SearchSnapshot | NetworkSnapshot
+class FaceNetwork(Trained):
+    """Its source is its maker's address, or the bundle of a user's embedder."""
+
+    licence: Annotated[str | None, Cost("only a label", NO_EFFECT)] = None
+    preprocessing: Annotated[Preprocessing, Cost(effects=FEATURES)]
+    inputs: Annotated[Tensors, Cost("the network takes other tensors", FEATURES)]
+    outputs: Annotated[Tensors, Cost("the network gives other tensors", FEATURES)]
+
+    @property
+    def is_bundle(self) -> bool:
+        return "://" not in self.source
+
+
+class FaceSnapshot(BaseSnapshot):
+    """A face detector and an embedder, with the alignment between them."""
+
+    kind: Annotated[Literal["faces"], Cost("only one is for photo search", NO_EFFECT)] = "faces"
+    detector: FaceNetwork
+    detector_graph: Annotated[RuntimeConfig, Cost(effects=FEATURES)]
+    embedder: FaceNetwork
+    embedder_graph: Annotated[RuntimeConfig, Cost(effects=FEATURES)]
+    detection: Annotated[FaceDetection, Cost(effects=FEATURES)]
+    alignment: Annotated[Alignment, Cost(effects=FEATURES)]
+    # Null until another embedder is calibrated.
+    matching: Annotated[Matching | None, Cost(effects=("reevaluate",))] = None
+
+    def network(self, name: str) -> FaceNetwork:
+        return self.detector if name == "detector" else self.embedder
+
+    def graph_specs(self) -> dict[str, GraphSpec]:
+        def spec(name: str, own: FaceNetwork) -> GraphSpec:
+            ends = ({t.name: t.on_the_host() for t in end} for end in (own.inputs, own.outputs))
+            return GraphSpec(f"{name}_graph", next(ends), next(ends), own.preprocessing)
+
+        return {name: spec(name, self.network(name)) for name in FACE_GRAPHS}
+
+    def graph_in(self, folder: Path, name: str = NETWORK) -> Graph:
+        graph = super().graph_in(folder, name)
+        if name == "detector":
+            return graph
+        # Named as any single network is, since a graph's files may refer to each other by name.
+        return replace(graph, path=folder / graph.runtime.files(NETWORK)[0])
+
+    @property
+    def model(self) -> FaceNetwork:
+        return self.embedder
+
+    @property
+    def task_kind(self) -> str | None:
+        return "embedding"
+
+    @property
+    def space_id(self) -> str:
+        return self.embedder.space_id
+
+    @property
+    def feature_version(self) -> str:
+        """When this changes, faces must be found again."""
+        parts: list[object] = [self.detection.hashed(), self.alignment.hashed()]
+        for name in FACE_GRAPHS:
+            network = self.network(name).hashed(without=("source", "licence"))
+            parts += [network, self.settings(name).identity()]
+        return short_digest(parts)
+
+    @property
+    def query_version(self) -> str:
+        """When this changes, stored faces stay good and are grouped again."""
+        return short_digest([self.space_id, self.matching and self.matching.hashed()])
+
+
+Snapshot = SearchSnapshot | NetworkSnapshot | FaceSnapshot
 
 
 def for_search(snapshot: Snapshot, origin: object) -> SearchSnapshot:
     """Return the snapshot if it has the two towers of photo search, and else refuse it."""
-    if isinstance(snapshot, NetworkSnapshot):
+    if not isinstance(snapshot, SearchSnapshot):
+        kind = "for faces" if isinstance(snapshot, FaceSnapshot) else "a single network"
         raise InputError(
-            f"{origin} is a single network, and this needs the two towers of photo search.",
+            f"{origin} is {kind}, and this needs the two towers of photo search.",
             "Name photo-search, or export a SigLIP or CLIP checkpoint.",
         )
     return snapshot
 
 
+def for_faces(snapshot: Snapshot, origin: object) -> FaceSnapshot:
+    if not isinstance(snapshot, FaceSnapshot):
+        fix = "Name 'faces', or a bundle that was built from that."
+        raise InputError(f"{origin} has no face detector.", fix)
+    return snapshot
+
+
 def all_costs() -> dict[str, Cost]:
-    return field_costs(SearchSnapshot) | field_costs(NetworkSnapshot)
+    return field_costs(FaceSnapshot) | field_costs(SearchSnapshot) | field_costs(NetworkSnapshot)

@@ -12,6 +12,7 @@ from cookbook.bundle.snapshot import (
     FORMAT,
     IDENTITIES,
     BaseSnapshot,
+    FaceSnapshot,
     NetworkSnapshot,
     SearchSnapshot,
     Snapshot,
@@ -66,7 +67,8 @@ def parse_snapshot(text: str, origin: str) -> Snapshot:
     settings = {key: value for key, value in fields.items() if key not in (*IDENTITIES, "$schema")}
     if settings["format"] in (1, 2):  # each later one only added fields, which have defaults
         settings["format"] = FORMAT
-    kind = NetworkSnapshot if "kind" in settings else SearchSnapshot
+    kind: type[Snapshot] = NetworkSnapshot if "kind" in settings else SearchSnapshot
+    kind = FaceSnapshot if settings.get("kind") == "faces" else kind
     try:
         return kind.model_validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:
@@ -152,8 +154,8 @@ def snapshot_schema() -> dict[str, Any]:
     # Other programs may refer to the definitions, so they keep the names that were released.
     text = json.dumps(TypeAdapter(Snapshot).json_schema()).replace("SearchSnapshot", "Snapshot")
     schema = json.loads(text.replace("RuntimeConfig", "Tower"))
-    schema["$defs"]["NetworkSnapshot"]["required"].append("kind")
-    for kind in ("Snapshot", "NetworkSnapshot"):
+    for kind in ("Snapshot", "NetworkSnapshot", "FaceSnapshot"):
+        schema["$defs"][kind]["required"] += [] if kind == "Snapshot" else ["kind"]
         properties = schema["$defs"][kind]["properties"]
         properties["format"] = {"type": "integer", "minimum": 1, "maximum": FORMAT}
         properties["$schema"] = {"type": "string"}

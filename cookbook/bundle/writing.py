@@ -1,16 +1,19 @@
 """Writing a bundle's folder: whole or not at all, and never over other files."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from cookbook.backends import RUNTIMES
-from cookbook.bundle.bundle import EXTRAS, LABELS, config_files
+from cookbook.bundle.bundle import EXTRAS, LABELS, Bundle, config_files
 from cookbook.bundle.parts import PROBES
-from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, Snapshot
+from cookbook.bundle.snapshot import FACE_GRAPHS, NETWORK, SIDES, NetworkSnapshot, Snapshot
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, refuse_newer, snapshot_text
 from cookbook.core.errors import DamagedError, InputError
 from cookbook.core.files import MANIFEST, atomic_folder, read_manifest, write_manifest
+
+_STEMS = (*SIDES, *FACE_GRAPHS, NETWORK)
 
 
 @contextmanager
@@ -23,6 +26,13 @@ def writing_bundle(folder: Path, snapshot: Snapshot) -> Iterator[Path]:
             _write_app_config(draft, snapshot)
         (draft / FILE_IN_BUNDLE).write_bytes(snapshot_text(snapshot).encode())
         write_manifest(draft)
+
+
+def copy_with(bundle: Bundle, snapshot: Snapshot, out: Path) -> None:
+    """Write the same graphs under a snapshot that differs in nothing that shapes them."""
+    with writing_bundle(out, snapshot) as draft:
+        for name in set(bundle.digests) - {FILE_IN_BUNDLE}:
+            shutil.copyfile(bundle.folder / name, draft / name)
 
 
 def write_labels(draft: Path, labels: Sequence[str]) -> None:
@@ -42,7 +52,7 @@ def check_replaceable(folder: Path) -> None:
     try:
         ours = {MANIFEST, *read_manifest(folder)}
     except DamagedError:
-        graphs = (f for stem in (*SIDES, NETWORK) for r in RUNTIMES.values() for f in r.files(stem))
+        graphs = (f for stem in _STEMS for r in RUNTIMES.values() for f in r.files(stem))
         usual = {MANIFEST, FILE_IN_BUNDLE, PROBES, *EXTRAS}
         ours = {*usual, *graphs, *config_files()} if PROBES in names else set()
     if foreign := sorted(names - ours):

@@ -61,6 +61,7 @@ def calibrate(parser: Parser) -> Call:
     add("--seed", type=whole_number(0), default=0, metavar="N", help="for the split")
     add("--out", type=user_path, metavar="FILE", help="store the threshold")
     add("--plot", type=user_path, metavar="FILE", help="draw the histograms, ROC and DET")
+    add_path(parser, "--save-bundle", "DIR", "write a faces bundle again, with this threshold")
     return job("verification.jobs", "calibrate_threshold")
 
 

@@ -1,20 +1,41 @@
 """The verbs of photo search. Each calls a method of `Library`."""
 
+import math
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cookbook
-from cookbook.cli.options import Call, Parser, Verbs, add_library, positive, show, user_path
+from cookbook.cli.options import (
+    Call,
+    Parser,
+    Verbs,
+    add_library,
+    positive,
+    show,
+    user_path,
+    whole_number,
+)
 from cookbook.core.display import PlainReport, Report
-from cookbook.core.errors import InputError
+from cookbook.core.errors import InputError, needs_extra
 from cookbook.core.processes import release_large_blocks_at_once
 from cookbook.core.progress import announce, warn
 from cookbook.core.text import printable
 
 VERBS = Verbs()
+# Each action's usage, and the least and the most arguments that it takes.
+_ON_PEOPLE = {
+    "name": ("ID NAME", 2, math.inf),
+    "merge": ("ID ID...", 2, math.inf),
+    "split": ("ID [PHOTO...]", 1, math.inf),
+    "hide": ("ID...", 1, math.inf),
+    "show": ("ID...", 1, math.inf),
+    "regroup": ("", 0, 0),
+    "forget": ("", 0, 0),
+}
 
 
 @VERBS.add("Add folders of photos to a library, embedding only what is new or changed.")
@@ -33,6 +54,8 @@ def index(parser: Parser) -> Call:
     searched = "how the library is searched from now on (default: as its snapshot says)"
     add("--structure", choices=("auto", "exact", "approximate"), help=searched)
     add("--scheduler", metavar="ADDRESS", help="decode and embed on this Dask scheduler's workers")
+    add("--faces", action="store_true", help="also find faces and group them, from now on")
+    add("--faces-bundle", metavar="BUNDLE", help="the same, with another bundle than 'faces'")
 
     def call(library: Path, folders: list[Path], **keywords: Any) -> Report:
         release_large_blocks_at_once()
@@ -112,6 +135,67 @@ def _answer_lines(folder: Path, html: Path | None, **keywords: Any) -> None:
         for note in (*result.notes, *failure.values()):
             warn(note)
         show(PlainReport(result.as_json() | failure, ()), as_json=True)
+
+
+@VERBS.add("List the people whose faces were found, or name, merge, split or hide them.")
+def people(parser: Parser) -> Call:
+    add = parser.add_argument
+    usages = "; ".join(f"{action} {usage}".strip() for action, (usage, *_) in _ON_PEOPLE.items())
+    add("action", nargs="?", choices=_ON_PEOPLE, metavar="ACTION", help=usages)
+    add("words", nargs="*", metavar="ARGUMENT")
+    add("--hidden", action="store_true", help="list the hidden ones too")
+    add("--html", type=user_path, metavar="FILE", help="also write a sheet of their faces")
+    add_library(parser)
+
+    def call(library: Path, action: str | None, words: list[str], **listing: Any) -> Report:
+        opened = cookbook.Library(library)
+        if not action:
+            return opened.people(**listing)
+        usage, least, most = _ON_PEOPLE[action]
+        ids = words[:1] if action in ("name", "split") else words
+        is_valid = least <= len(words) <= most and all(re.fullmatch("[0-9]{1,18}", i) for i in ids)
+        if not is_valid or any(listing.values()):
+            raise InputError("The arguments do not fit.", f"Use: cookbook people {action} {usage}")
+        return _edit_people(opened, action, [*map(int, ids)], words[len(ids) :])
+
+    return call
+
+
+def _edit_people(
+    library: "cookbook.Library", action: str, ids: list[int], rest: list[str]
+) -> Report:
+    match action:
+        case "name":
+            return library.name_person(ids[0], " ".join(rest))
+        case "merge":
+            return library.merge_people(*ids)
+        case "split":
+            return library.split_person(ids[0], *rest)
+        case "hide" | "show":
+            return library.hide_people(*ids, hidden=action == "hide")
+        case "regroup":
+            return library.regroup_people()
+    said = "All face data is deleted." if library.forget_faces() else "There was no face data."
+    return PlainReport({"people": []}, [said])
+
+
+@VERBS.add("Keep the model loaded, and show the library as a page in the browser.")
+def serve(parser: Parser) -> Call:
+    add = parser.add_argument
+    add_library(parser)
+    add("--port", type=whole_number(0), default=0, metavar="N", help="default: a free one")
+    add("--host", default="127.0.0.1", metavar="ADDRESS", help="default: %(default)s, this machine")
+    add("--no-open", dest="opens", action="store_false", help="only print the address")
+
+    def call(library: Path, **keywords: Any) -> Iterator[Report]:
+        with needs_extra("serve", "Serving the page"):
+            from cookbook.web.server import listening
+        release_large_blocks_at_once()
+        with listening(cookbook.Library(library), **keywords) as server:
+            yield PlainReport({"address": server.address}, [server.address])
+            server.run()
+
+    return call
 
 
 @VERBS.add("Report what a library holds, and which files were skipped.")

@@ -108,8 +108,8 @@ def add_threshold(parser: Parser) -> None:
 
 
 def add_matcher(parser: Parser) -> None:
-    add_threshold(parser)
-    parser.add_argument("--bundle", default="features", help="default: %(default)s")
+    add_path(parser, "--threshold", "FILE", "from calibrate (default: a faces bundle's own)")
+    parser.add_argument("--bundle", default="features", help="such as faces (default: %(default)s)")
 
 
 def add_origin(parser: Parser, bundle_help: str) -> None:

@@ -35,6 +35,7 @@ def build(parser: Parser) -> Call:
     add = parser.add_argument
     add("snapshot", metavar="SNAPSHOT", help="a file, a bundle, or a name such as photo-search")
     add("--out", type=user_path, required=True, metavar="BUNDLE")
+    add("--embedder", metavar="BUNDLE", help="for faces: another network for an aligned face")
 
     def call(**keywords: Any) -> Report:
         summary = cookbook.build(**keywords).as_json()
@@ -260,7 +261,7 @@ def run(parser: Parser) -> Call:
 def bench(parser: Parser) -> Call:
     add = parser.add_argument
     names = "index, tower, query, search, runtimes, hardswish, recall, library, gallery, distances"
-    names += ", quantizers, heic, collection"
+    names += ", quantizers, heic, collection, faces, people, serve, app"
     add("name", nargs="?", metavar="NAME", help=f"{names} (default: the first six)")
     models = "for runtimes: bundles, or models to export (default: MobileNetV3-Small)"
     add("models", nargs="*", metavar="MODEL", help=models)
@@ -268,11 +269,9 @@ def bench(parser: Parser) -> Call:
     add("--max-mb", type=amount, metavar="MB", help="a budget for peak memory")
     add("--max-ms", type=amount, metavar="MS", help="a budget for p95 latency")
     add("--bundle", default="photo-search", help="default: %(default)s")
-    photos = (
-        "for index and heic, or with a labels.csv for quantizers (default: from the demo photos)"
-    )
+    photos = "a folder to use, where the manual says so (default: from the demo photos)"
     add("--photos", type=user_path, metavar="DIR", help=photos)
-    captions = "for recall and gallery: the photos and the queries (default: the demo's)"
+    captions = "for recall, gallery and faces: the photos and the queries (default: the demo's)"
     add("--captions", type=user_path, metavar="CSV", help=captions)
     add("--skip", type=positive, metavar="N", help="for recall: leave out the first N photos")
     add("--small", action="store_true", help="check that it runs; the figures mean little")

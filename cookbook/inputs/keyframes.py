@@ -14,8 +14,14 @@ from PIL import Image
 from cookbook.inputs.capture import Capture, Source
 from cookbook.inputs.clock import local_time, time_in_tag
 from cookbook.inputs.metadata import with_camera
-from cookbook.inputs.photos import MAX_MEGAPIXELS, Decoded, PhotoError, as_photo_error, fitted
-from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.inputs.photos import (
+    MAX_MEGAPIXELS,
+    Decoded,
+    PhotoError,
+    Sizing,
+    as_photo_error,
+    fitted,
+)
 from cookbook.inputs.video import open_container, promised_seconds, upright
 
 _MOST_FRAMES = 12
@@ -25,7 +31,7 @@ _APPLE = "com.apple.quicktime."
 _ISO_6709 = re.compile(r"([-+]\d+(?:\.\d+)?)([-+]\d+(?:\.\d+)?)")
 
 
-def sample_video(stream: BinaryIO, preprocessing: Preprocessing) -> list[Decoded]:
+def sample_video(stream: BinaryIO, preprocessing: Sizing) -> list[Decoded]:
     """Return the middle frame of each of a few equal parts."""
     with _opened(stream) as video:
         capture, length, found = _capture(video), promised_seconds(video), {}

@@ -9,12 +9,12 @@ from cookbook.inputs.capture import Capture
 from cookbook.inputs.photos import (
     Decoded,
     PhotoError,
+    Sizing,
     check_file_size,
     decode_photo,
     load_photo,
     peek_capture,
 )
-from cookbook.inputs.preprocessing import Preprocessing
 
 Medium = Literal["photo", "raw", "video"]
 MAX_VIDEO_GB = 64
@@ -54,7 +54,7 @@ def check_size(size: int, medium: Medium) -> None:
         raise PhotoError(f"the video is over the limit of {MAX_VIDEO_GB} GB")
 
 
-def decode_medium(stream: BinaryIO, medium: Medium, preprocessing: Preprocessing) -> list[Decoded]:
+def decode_medium(stream: BinaryIO, medium: Medium, preprocessing: Sizing) -> list[Decoded]:
     """Return a file's picture, or some frames of a video."""
     if medium == "video":
         from cookbook.inputs.keyframes import sample_video
@@ -80,7 +80,7 @@ def peek_medium(stream: BinaryIO, medium: Medium, *, quickly: bool = False) -> C
     return peek_capture(stream, quickly=quickly)
 
 
-def load_medium(path: Path, preprocessing: Preprocessing, second: float | None = None) -> Decoded:
+def load_medium(path: Path, preprocessing: Sizing, second: float | None = None) -> Decoded:
     """Decode a file that the user named. Of a video, the sampled frame nearest to `second`."""
     if (medium := medium_of(path)) == "photo" or not path.is_file():
         return load_photo(path, preprocessing)

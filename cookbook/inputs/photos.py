@@ -33,6 +33,7 @@ _JPEG_MAGIC = b"\xff\xd8\xff"
 # A JPEG decodes at 1/2, 1/4 or 1/8 of its size for little. Stopping at twice the model's input
 # leaves the last step to the model's own filter, which keeps the vector near a full decode's.
 _REDUCED_MARGIN = 2
+_DRAFTED = {"smallest": ("JPEG", "HEIF"), "reduced": ("JPEG",), "full": ()}
 _LONGEST_STRIP = 32  # times its width, where the centre is cropped
 
 _UPRIGHT = {
@@ -65,7 +66,23 @@ class Decoded:
     duration: float | None = None
 
 
-def load_photo(path: Path, preprocessing: Preprocessing) -> Decoded:
+@dataclass(frozen=True)
+class Bounded:
+    """In place of a model's preprocessing: the photo in its own proportions, and never enlarged."""
+
+    side: int  # the longer one
+    roughly: bool = False  # up to twice that, which spares a resize
+    background = (255, 255, 255)
+
+    def size_of(self, image: Image.Image) -> tuple[int, int]:
+        shrink = max(max(image.size) / self.side, 1)
+        return max(round(image.width / shrink), 1), max(round(image.height / shrink), 1)
+
+
+Sizing = Preprocessing | Bounded
+
+
+def load_photo(path: Path, preprocessing: Sizing) -> Decoded:
     """Decode a photo that the user named, so that a failure is the command's."""
     if not path.is_file():
         raise not_found("photo at", path)
@@ -82,7 +99,7 @@ def photo_pixels(photo: PathLike | Image.Image, preprocessing: Preprocessing) ->
     return open_photo(photo, preprocessing).pixels
 
 
-def open_photo(photo: PathLike | Image.Image, preprocessing: Preprocessing) -> Decoded:
+def open_photo(photo: PathLike | Image.Image, preprocessing: Sizing) -> Decoded:
     if not isinstance(photo, Image.Image):
         return load_photo(to_path(photo), preprocessing)
     try:
@@ -104,7 +121,7 @@ def check_file_size(size: int) -> None:
         raise PhotoError(f"the file is over the limit of {MAX_FILE_MB} MB")
 
 
-def decode_photo(stream: BinaryIO, preprocessing: Preprocessing) -> Decoded:
+def decode_photo(stream: BinaryIO, preprocessing: Sizing) -> Decoded:
     with as_photo_error():
         return decode_image(open_image(stream), preprocessing)
 
@@ -157,12 +174,13 @@ def open_image(stream: BinaryIO) -> Image.Image:
     return JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
 
 
-def decode_image(image: Image.Image, preprocessing: Preprocessing) -> Decoded:
+def decode_image(image: Image.Image, preprocessing: Sizing) -> Decoded:
     width, height = image.size
-    if preprocessing.decode != "full" and image.format == "JPEG":
+    # A HEIF's draft is its thumbnail, if that is the same picture.
+    if isinstance(preprocessing, Bounded):
+        image.draft(None, preprocessing.size_of(image))
+    elif image.format in _DRAFTED[preprocessing.decode]:
         image.draft(None, _least_size(preprocessing))
-    if preprocessing.decode == "smallest" and image.format == "HEIF":
-        image.draft(None, _least_size(preprocessing))  # its thumbnail, if that is the same picture
     # A progressive JPEG is held whole, however small it comes out.
     area = width * height if image.info.get("progressive") else image.width * image.height
     if area > MAX_MEGAPIXELS * 1e6:
@@ -193,7 +211,12 @@ def _least_size(preprocessing: Preprocessing) -> tuple[int, int]:
     return side, side
 
 
-def fitted(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+def fitted(image: Image.Image, preprocessing: Sizing) -> Image.Image:
+    if isinstance(preprocessing, Bounded):
+        if not preprocessing.roughly:
+            return image.resize(preprocessing.size_of(image), reducing_gap=2)
+        factor = max(image.size) // preprocessing.side
+        return image.reduce(factor) if factor > 1 else image
     resample = Image.Resampling[preprocessing.filter.upper()]
     kept = preprocessing.width, preprocessing.height
     if not preprocessing.shorter_side:

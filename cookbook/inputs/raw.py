@@ -10,8 +10,14 @@ from PIL import ExifTags, Image
 from cookbook.core.errors import needs_extra
 from cookbook.inputs.capture import Capture
 from cookbook.inputs.metadata import read_capture, with_exif
-from cookbook.inputs.photos import Decoded, PhotoError, as_photo_error, decode_image, open_image
-from cookbook.inputs.preprocessing import Preprocessing
+from cookbook.inputs.photos import (
+    Decoded,
+    PhotoError,
+    Sizing,
+    as_photo_error,
+    decode_image,
+    open_image,
+)
 
 with needs_extra("raw", "Reading a RAW file"):
     import rawpy
@@ -21,7 +27,7 @@ _TIFF_HEADS = {b"II": b"II*\0", b"MM": b"MM\0*"}  # Olympus and Panasonic change
 _TAGS_WITHIN = 2**20
 
 
-def decode_raw(stream: BinaryIO, preprocessing: Preprocessing) -> Decoded:
+def decode_raw(stream: BinaryIO, preprocessing: Sizing) -> Decoded:
     with as_photo_error():
         preview, size, turn = _preview(stream)
         capture = _own_capture(stream) or read_capture(preview)

@@ -17,7 +17,7 @@ from cookbook.inputs.clock import local_time
 from cookbook.inputs.xmp import tidy_names, with_xmp
 
 SUFFIXES = (b".xmp", b".json")
-_LIMIT_MB = 16
+LIMIT_MB = 16
 _SUPPLEMENT = ".supplemental-metadata"
 _TAKEOUT_CUTS = (46, 47)  # the characters that it keeps of a long name
 _NUMBERED = re.compile(r"(.*?)(\(\d+\))?", re.DOTALL)
@@ -87,7 +87,7 @@ def with_sidecars(capture: Capture, file: FoundFile, *, warns: bool = True) -> C
     for name in file.sidecar_names:
         path = Path(file.path).with_name(name)
         try:
-            text = read_text(path, _LIMIT_MB)
+            text = read_text(path, LIMIT_MB)
             if name.lower().endswith(".json"):
                 capture = _with_takeout(capture, json.loads(text))
             else:

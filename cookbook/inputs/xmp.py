@@ -4,7 +4,9 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from cookbook.inputs.capture import Capture, LabelKind, Source
@@ -41,16 +43,28 @@ _REGIONS = (
     "{http://www.metadataworkinggroup.com/schemas/regions/}",
     "{http://ns.acdsee.com/regions/}",
 )
+_AREAS = ("{http://ns.adobe.com/xmp/sType/Area#}", "{http://ns.acdsee.com/sType/Area#}")
+_MICROSOFT = "{http://ns.microsoft.com/photo/1.2/t/Region#}"
 _PEOPLE = (
     f"{_IPTC}PersonInImage",
     f"{_IPTC}PersonName",
-    "{http://ns.microsoft.com/photo/1.2/t/Region#}PersonDisplayName",
+    f"{_MICROSOFT}PersonDisplayName",
 )
 _NOBODY = {"unknown", "unnamed", "ignored", "unconfirmed"}
 _LONGEST_NAME = 200
 _DEGREES = re.compile(r"([-+]?\d+(?:\.\d+)?)(?:,(\d+(?:\.\d+)?))?(?:,(\d+(?:\.\d+)?))?\s*([NSEW]?)")
 
 _Properties = defaultdict[str, list[str]]
+
+
+class Region(NamedTuple):
+    """A named face. Its centre and size are shares of the picture's width and height."""
+
+    name: str
+    x: float
+    y: float
+    width: float
+    height: float
 
 
 def with_xmp(capture: Capture, text: str, *, sidecar: bool = False) -> Capture:
@@ -81,6 +95,30 @@ def with_xmp(capture: Capture, text: str, *, sidecar: bool = False) -> Capture:
         capture = capture.with_rating(float(stars) if re.fullmatch(r"-?\d(\.\d*)?", stars) else "")
     is_screenshot = own[f"{_EXIF}UserComment"] == ["Screenshot"]
     return replace(capture, kind="screenshot") if is_screenshot else capture
+
+
+def regions_in(text: str) -> list[Region]:
+    """Return a packet's named faces that have an area. It raises as `with_xmp` does."""
+    found = []
+    for item in _parsed(text).iter(f"{_RDF}li"):
+        names = [*_values(item, f"{_MICROSOFT}PersonDisplayName")]
+        for space in _REGIONS:
+            if next(_values(item, f"{space}Type"), "Face").lower() == "face":
+                names += _values(item, f"{space}Name")
+        if (area := _area(item)) and len(tidy := tidy_names(names)) == 1:
+            found.append(Region(tidy[0], *area))
+    return found
+
+
+def _area(item: ElementTree.Element) -> tuple[float, ...] | None:
+    with suppress(ValueError):
+        for rectangle in _values(item, f"{_MICROSOFT}Rectangle"):
+            left, top, width, height = map(float, rectangle.split(","))
+            return left + width / 2, top + height / 2, width, height
+        for space in _AREAS:
+            if all(area := [next(_values(item, space + key), "") for key in "xywh"]):
+                return tuple(map(float, area))
+    return None
 
 
 def tidy_names(names: Iterable[str]) -> tuple[str, ...]:

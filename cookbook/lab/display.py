@@ -15,7 +15,8 @@ from cookbook.core.display import Table
 from cookbook.core.errors import InputError
 from cookbook.core.files import PathLike, to_path
 from cookbook.photos.library.facts import MonthDay
-from cookbook.photos.search.page import answer_html, photo_figure, photo_grid
+from cookbook.photos.pages import photo_figure, photo_grid
+from cookbook.photos.search.page import answer_html
 from cookbook.photos.search.searcher import Searcher
 from cookbook.resolve import load
 

@@ -133,7 +133,7 @@ def _tuples(rows: Sequence[Arrays]) -> list[Sample]:
 
 def _knows_the_demo_labels(bundle: Bundle) -> bool:
     names = {name for line in bundle.labels for name in line.split(", ")}
-    return bool(bundle.snapshot.preprocessing) and names >= set(demo_labels().values())
+    return bool(bundle.part().preprocessing) and names >= set(demo_labels().values())
 
 
 def _labelled_split(bundle: Bundle, size: int) -> Split:
@@ -144,7 +144,7 @@ def _labelled_split(bundle: Bundle, size: int) -> Split:
 
 
 def _any_split(bundle: Bundle, size: int, photos: str) -> Split:
-    if photos or bundle.snapshot.preprocessing:
+    if photos or bundle.part().preprocessing:
         folder = Path(photos).expanduser() if photos else demo_folder()
         return split_data(bundle, folder, None, None, size)
     warn(

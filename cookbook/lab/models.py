@@ -15,7 +15,7 @@ from cookbook.backends.agreement import measure_agreement
 from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.layers import run_graph
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.encoders import FeatureExtractor, load_image_encoder, load_text_encoder
+from cookbook.bundle.encoders import load_extractor, load_image_encoder, load_text_encoder
 from cookbook.bundle.snapshot import SIDES, Side
 from cookbook.bundle.snapshot_file import DEFAULT_SNAPSHOT, parse_snapshot
 from cookbook.core.cache import cached_folder
@@ -157,7 +157,7 @@ def embed(bundle: Bundle, items: Sequence[Path] | Sequence[str]) -> Floats:
             encoder = load_image_encoder(bundle, callers=usable_cores())
             vectors = encoder.embed_photos(paths, "Photos").vectors
         else:
-            vectors = FeatureExtractor(bundle).of_photos(paths, "Photos")
+            vectors = load_extractor(bundle).of_photos(paths, "Photos")
         np.save(folder / "vectors.npy", vectors)
 
     # By one tower's files, so that a change to the other costs nothing.

@@ -11,16 +11,26 @@ from cookbook.backends import RUNTIMES
 from cookbook.bundle.bundle import GAZETTEER, Bundle
 from cookbook.bundle.cache import cached_bundle_at, gazetteer_key
 from cookbook.bundle.graph_files import bundle_of_file, graph_runtime
-from cookbook.bundle.parts import TOKENIZER, write_search_probes
-from cookbook.bundle.snapshot import NETWORK, SIDES, NetworkSnapshot, SearchSnapshot, Snapshot
+from cookbook.bundle.parts import write_search_probes
+from cookbook.bundle.snapshot import (
+    NETWORK,
+    SIDES,
+    FaceSnapshot,
+    NetworkSnapshot,
+    SearchSnapshot,
+    Snapshot,
+    for_faces,
+)
 from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.cache import cached_folder, fresh_log
 from cookbook.core.errors import InputError, needs_extra, reporting_os_errors
 from cookbook.core.files import PathLike, to_path
 from cookbook.core.processes import isolated
 from cookbook.core.progress import announce
+from cookbook.inputs.tokens import TOKENIZER
 from cookbook.photos.places.compile import compile_gazetteer
 from cookbook.resolve import BundleRef, find_snapshot
+from cookbook.toolchain.faces import build_faces, with_embedder
 from cookbook.toolchain.file_export import export_file
 from cookbook.toolchain.micro import rebuild_micro
 from cookbook.toolchain.models.resolve import ModelRef, resolve_model
@@ -31,12 +41,13 @@ if TYPE_CHECKING:
 
 
 @reporting_os_errors()
-def build(snapshot: BundleRef, *, out: PathLike) -> Bundle:
+def build(snapshot: BundleRef, *, out: PathLike, embedder: BundleRef | None = None) -> Bundle:
     """Build a snapshot into a bundle: load its model, check the digests, export, replay its plan.
 
     Args:
         snapshot: A file, a bundle, a library, `REV:path` from git, or a shipped name.
         out: The bundle's folder. An older bundle there is replaced, and anything else is refused.
+        embedder: For `faces`: the bundle of another network that embeds an aligned face.
 
     Returns:
         The `Bundle`.
@@ -46,6 +57,10 @@ def build(snapshot: BundleRef, *, out: PathLike) -> Bundle:
     """
     found, folder = find_snapshot(snapshot), to_path(out).resolve()
     check_replaceable(folder)
+    if embedder:
+        found = with_embedder(for_faces(found, snapshot), embedder)
+    if isinstance(found, FaceSnapshot):
+        return build_faces(found, folder)
     if isinstance(found, NetworkSnapshot) and graph_runtime(found.model.source):
         return _rebuild_from_file(found, folder)
     with needs_extra("host", "Building a bundle"):

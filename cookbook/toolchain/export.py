@@ -9,7 +9,7 @@ from typing import Any
 from cookbook.backends.config import RuntimeConfig
 from cookbook.bundle.bundle import Bundle, read_labels
 from cookbook.bundle.graph_files import graph_runtime
-from cookbook.bundle.snapshot import Task
+from cookbook.bundle.snapshot import FaceSnapshot, Task
 from cookbook.bundle.writing import check_replaceable
 from cookbook.core.cache import fresh_log
 from cookbook.core.errors import (
@@ -25,6 +25,7 @@ from cookbook.inputs.folders import class_folders, require_photos
 from cookbook.toolchain.advice import with_advice
 from cookbook.toolchain.build import build_towers
 from cookbook.toolchain.checked import ExportError
+from cookbook.toolchain.faces import build_faces
 from cookbook.toolchain.file_export import export_file
 from cookbook.toolchain.models.resolve import picture_options, resolve_model
 from cookbook.toolchain.targets import ExportReport, Target
@@ -134,13 +135,17 @@ def export(
         from cookbook.toolchain.towers import Towers
 
     found = resolve_model(model, examples, random_weights=random_weights)
-    if found.is_for_search:
+    if found.is_for_search or isinstance(found.snapshot, FaceSnapshot):
         if picture or names or photos or dynamic or weights or length or task:
             raise InputError(
-                "Photo search takes its preprocessing, shapes and weights from its snapshot.",
+                f"{'Photo search' if found.is_for_search else 'A faces bundle'} takes its "
+                "preprocessing, shapes and weights from its snapshot.",
                 "Leave those flags out, and edit a copy of the snapshot instead.",
             )
-        bundle = build_towers(Towers(found.search_snapshot()).on_runtime(attempts), folder)
+        if isinstance(found.snapshot, FaceSnapshot):
+            bundle = build_faces(found.snapshot, folder, attempts)
+        else:
+            bundle = build_towers(Towers(found.search_snapshot()).on_runtime(attempts), folder)
         bundle.report = ExportReport(bundle)
         return bundle
     network = found.network(

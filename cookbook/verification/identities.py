@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cookbook.bundle.encoders import FeatureExtractor
+from cookbook.bundle.encoders import Extractor
 from cookbook.core.errors import InputError
 from cookbook.core.files import file_digest
 from cookbook.core.progress import track, warn
@@ -15,7 +15,7 @@ from cookbook.inputs.photos import warn_left_out
 from cookbook.vectors.distances import Doubles, distances
 from cookbook.vectors.embeddings import Floats
 from cookbook.verification.scores import Pairs
-from cookbook.verification.threshold import DISTANCES, ScoreMetric, Threshold
+from cookbook.verification.threshold import DISTANCES, Rule, ScoreMetric
 
 MAX_PHOTOS = 3000  # which make 4.5 million pairs
 
@@ -43,7 +43,7 @@ def identity_photos(folder: Path) -> dict[Path, str]:
     return named
 
 
-def enrol(photos: dict[Path, str], extractor: FeatureExtractor, progress: str | None) -> Enrolled:
+def enrol(photos: dict[Path, str], extractor: Extractor, progress: str | None) -> Enrolled:
     """Embed each distinct photo once: a copy would be a perfect match that proves nothing."""
     vectors: dict[Path, Floats] = {}
     originals: dict[str, Path] = {}
@@ -60,7 +60,7 @@ def enrol(photos: dict[Path, str], extractor: FeatureExtractor, progress: str | 
         else:
             warn(f"{path} is a copy of {original}. It is left out.")
     if not vectors:
-        raise InputError("None of the photos can be decoded.", "Name another folder.")
+        raise InputError("None of the photos can be used.", "Name another folder.")
     names = [photos[path] for path in vectors]
     return Enrolled(list(vectors), names, np.stack([*vectors.values()]), extractor.feature_version)
 
@@ -94,7 +94,7 @@ class Identified:
 class Matcher:
     """It exists only for the features that its threshold was calibrated on."""
 
-    def __init__(self, threshold: Threshold, feature_version: str) -> None:
+    def __init__(self, threshold: Rule, feature_version: str) -> None:
         threshold.require(feature_version)
         if threshold.metric is None:
             raise InputError("The threshold records no metric.", "Calibrate again with --metric.")

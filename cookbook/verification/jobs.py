@@ -1,18 +1,24 @@
 """The jobs behind `calibrate`, `verify`, `identify`, `monitor` and `health`."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cookbook.bundle.encoders import FeatureExtractor
+from cookbook.bundle.bundle import Bundle
+from cookbook.bundle.encoders import Extractor, FeatureExtractor, load_extractor
+from cookbook.bundle.face_settings import Matching
+from cookbook.bundle.snapshot import FaceSnapshot, for_faces
+from cookbook.bundle.writing import check_replaceable, copy_with
 from cookbook.core.display import Blocks, PlainReport, Report, Table
-from cookbook.core.errors import InputError, needs_extra, too_large
+from cookbook.core.errors import InputError, check_choice, needs_extra, too_large
 from cookbook.core.files import atomic_file, to_path
 from cookbook.core.progress import warn
 from cookbook.inputs.folders import decodable_photos
 from cookbook.inputs.photos import photo_pixels
+from cookbook.photos.faces.upkeep import matching_of
 from cookbook.resolve import find_snapshot, load
 from cookbook.verification.calibration import Calibration, calibrate
 from cookbook.verification.curves import percent
@@ -21,6 +27,7 @@ from cookbook.verification.identities import Matcher, all_pairs, enrol, identity
 from cookbook.verification.scores import Pairs, read_log, read_pairs
 from cookbook.verification.threshold import (
     DISTANCES,
+    Rule,
     Threshold,
     check_replaceable_threshold,
     load_threshold,
@@ -32,6 +39,7 @@ _PLOTS = (".png", ".svg", ".pdf")
 _BINS, _BAR = 16, 24
 _DEFAULT_BUNDLE = "features"
 _NOTABLE_RISK = 0.05
+_LEAST_WIDTH = 40
 _WIDE_LIMIT = 0.3
 _HEALTH_PHOTOS, _ARRAY_LIMIT_MB = 32, 256
 
@@ -47,6 +55,7 @@ def calibrate_threshold(
     seed: int,
     out: Path | None,
     plot: Path | None,
+    save_bundle: Path | None,
 ) -> Report:
     """Find a threshold from a CSV of scored pairs, or from a folder for each identity."""
     if out:
@@ -57,15 +66,21 @@ def calibrate_threshold(
         with needs_extra("plots", "Drawing"):
             from cookbook.verification.plots import calibration_figure
     is_folder = source.is_dir()
-    metric = metric or ("cosine" if is_folder else None)
+    snapshot = find_snapshot(bundle) if bundle else None
+    own = snapshot.matching if isinstance(snapshot, FaceSnapshot) else None
+    metric = metric or ((own.metric if own else "cosine") if is_folder else None)
+    if save_bundle:
+        for_faces(snapshot or find_snapshot(_DEFAULT_BUNDLE), bundle or _DEFAULT_BUNDLE)
+        check_choice("metric for faces", metric, ("cosine", "euclidean"))
+        check_replaceable(save_bundle)
     lower = _lower_is_closer(metric, closer, is_folder=is_folder)
     if is_folder:
         if feature_version:
             raise InputError("Folders are embedded here.", "Give --bundle, not --feature-version.")
         photos = identity_photos(source)
-        extractor = FeatureExtractor(load(bundle or _DEFAULT_BUNDLE))
+        extractor = load_extractor(load(bundle or _DEFAULT_BUNDLE))
         if not bundle:
-            warn("The default is a general image network, no face recogniser. Name yours: --bundle")
+            warn("The default is a general image network, no face recogniser. Try --bundle faces")
         pairs = all_pairs(enrol(photos, extractor, "Embedding"), metric)
         feature_version = extractor.feature_version
     else:
@@ -80,6 +95,8 @@ def calibrate_threshold(
         warn(warning)
     if out and feature_version:
         save_threshold(Threshold.of(found, feature_version, metric), out)
+    if save_bundle and bundle:
+        _save_calibrated(load(bundle), found, metric, save_bundle)
     if plot:
         with atomic_file(plot) as stream:
             calibration_figure(found).savefig(stream, format=plot.suffix[1:].lower(), dpi=130)
@@ -87,7 +104,7 @@ def calibrate_threshold(
     return PlainReport(_as_json(found) | origin, list(_describe(found)))
 
 
-def verify_photos(photos: Sequence[Path], *, threshold: Path, bundle: str) -> Report:
+def verify_photos(photos: Sequence[Path], *, threshold: Path | None, bundle: str) -> Report:
     matcher, extractor = _open_matcher(threshold, bundle)
     same, score = matcher.verify(*extractor.of_photos(photos))
     limit, version = matcher.threshold.threshold, extractor.feature_version
@@ -97,7 +114,7 @@ def verify_photos(photos: Sequence[Path], *, threshold: Path, bundle: str) -> Re
 
 
 def identify_photos(
-    photos: Sequence[Path], *, gallery: Path, threshold: Path, bundle: str
+    photos: Sequence[Path], *, gallery: Path, threshold: Path | None, bundle: str
 ) -> Report:
     known = identity_photos(gallery)
     matcher, extractor = _open_matcher(threshold, bundle)
@@ -174,9 +191,30 @@ def _stated_version(bundle: str | None, feature_version: str | None) -> str | No
     return find_snapshot(bundle).feature_version if bundle else feature_version
 
 
-def _open_matcher(threshold: Path, bundle: str) -> tuple[Matcher, FeatureExtractor]:
-    stored, opened = load_threshold(threshold), load(bundle)
-    return Matcher(stored, opened.snapshot.feature_version), FeatureExtractor(opened)
+def _open_matcher(threshold: Path | None, bundle: str) -> tuple[Matcher, Extractor]:
+    stored = load_threshold(threshold) if threshold else None
+    if not stored and not isinstance(find_snapshot(bundle), FaceSnapshot):
+        fix = "Give --threshold, from 'cookbook calibrate', or for people --bundle faces."
+        raise InputError(f"The bundle {bundle} has no threshold of its own.", fix)
+    opened = load(bundle)
+    rule = stored or Rule.of_faces(opened.face_snapshot, matching_of(opened))
+    return Matcher(rule, opened.snapshot.feature_version), load_extractor(opened)
+
+
+def _save_calibrated(bundle: Bundle, found: Calibration, metric: Any, out: Path) -> None:
+    limit, own = found.threshold, bundle.face_snapshot.matching
+    if metric == "cosine":
+        limit = math.sqrt(2 * max(limit if found.lower_is_closer else 1 - limit, 0))
+    if limit <= 0:
+        raise InputError("At this rate, no pair is accepted.", "Raise --far, or check the folders.")
+    matching = Matching(
+        metric=metric,
+        same_person=limit,
+        same_group=limit,
+        false_accept_rate=max(found.far.value, found.target_far or 0),
+        least_width=own.least_width if own else _LEAST_WIDTH,
+    )
+    copy_with(bundle, bundle.snapshot.changed(matching=matching), out)
 
 
 def _lower_is_closer(metric: str | None, closer: str | None, *, is_folder: bool) -> bool | None:

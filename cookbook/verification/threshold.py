@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationError, model_validator
 
+from cookbook.bundle.face_settings import Matching
+from cookbook.bundle.snapshot import FaceSnapshot
 from cookbook.bundle.snapshot_file import strict_json
 from cookbook.core.errors import InputError, newer_format
 from cookbook.core.files import atomic_file, check_replaceable_file
@@ -39,15 +41,44 @@ class Scores(Section):
     wander: Share  # how far those move from one sample of identities to another
 
 
-class Threshold(Section):
-    format: Literal[1]
-    kind: Literal["threshold"]
+class Rule(Section):
+    """What a decision needs of a threshold."""
+
     feature_version: str = Field(min_length=1)
     metric: ScoreMetric | None  # null for scores that were computed elsewhere
     lower_is_closer: bool
     threshold: float
     target_far: Share | None
     far: Share
+
+    @classmethod
+    def of_faces(cls, snapshot: FaceSnapshot, matching: Matching) -> "Rule":
+        is_distance, limit = matching.metric == "euclidean", matching.same_person
+        return Rule(
+            feature_version=snapshot.feature_version,
+            metric=matching.metric,
+            lower_is_closer=is_distance,
+            threshold=limit if is_distance else 1 - limit**2 / 2,
+            target_far=None,
+            far=matching.false_accept_rate,
+        )
+
+    def require(self, feature_version: str) -> None:
+        if feature_version != self.feature_version:
+            raise InputError(
+                f"The threshold was calibrated for the feature version {self.feature_version}, "
+                f"and these features have {feature_version or 'none'}. Its error rates do not "
+                "carry over.",
+                "Use the bundle that it was made with, or calibrate again.",
+            )
+
+    def accepts(self, scores: Doubles) -> NDArray[np.bool_]:
+        return scores <= self.threshold if self.lower_is_closer else scores >= self.threshold
+
+
+class Threshold(Rule):
+    format: Literal[1]
+    kind: Literal["threshold"]
     frr: Share
     marks: tuple[float, ...] = Field(min_length=1)
     genuine: Scores
@@ -87,18 +118,6 @@ class Threshold(Section):
             impostor=summary(classes[1], intervals.impostor_wander),
         )
 
-    def require(self, feature_version: str) -> None:
-        if feature_version != self.feature_version:
-            raise InputError(
-                f"The threshold was calibrated for the feature version {self.feature_version}, "
-                f"and these features have {feature_version or 'none'}. Its error rates do not "
-                "carry over.",
-                "Use the bundle that it was made with, or calibrate again.",
-            )
-
-    def accepts(self, scores: Doubles) -> NDArray[np.bool_]:
-        return scores <= self.threshold if self.lower_is_closer else scores >= self.threshold
-
 
 def shares_up_to(marks: Doubles, scores: Doubles) -> Doubles:
     return np.searchsorted(np.sort(scores), marks, "right") / len(scores)
@@ -123,8 +142,11 @@ def check_replaceable_threshold(path: Path) -> None:
 
 def save_threshold(threshold: Threshold, path: Path) -> None:
     check_replaceable_threshold(path)
+    head = {"format": threshold.format, "kind": threshold.kind}
     with atomic_file(path) as stream:
-        stream.write(threshold.model_dump_json(indent=2).encode() + b"\n")
+        stream.write(
+            json.dumps(head | threshold.model_dump(mode="json"), indent=2).encode() + b"\n"
+        )
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,9 @@ def _row_hash(row: Iterable[object]) -> int:
     return xxh3_64_intdigest(ascii(row).encode()) >> 1  # SQLite's integers have a sign
 
 
-def seal_tables(connection: sqlite3.Connection) -> None:
+def seal_tables(connection: sqlite3.Connection, tables: Iterable[str] = TABLES) -> None:
     """Record every table as it stands."""
-    sums = [(table, table_checksum(connection, table)) for table in TABLES]
+    sums = [(table, table_checksum(connection, table)) for table in tables]
     connection.execute("DELETE FROM checksums")
     connection.executemany("INSERT INTO checksums VALUES (?, ?)", sums)
 
@@ -60,15 +60,15 @@ def is_unit_vector(blob: object) -> bool:
 class Tally:
     """Follows a writer's changes through temporary triggers."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: sqlite3.Connection, tables: Iterable[str]) -> None:
+        self._connection, self._tables = connection, set(tables) - {SCHEMA}
         self.changes: defaultdict[str, int] = defaultdict(int)
         connection.create_function("tally", -1, self._note)
         connection.execute("PRAGMA recursive_triggers = ON")  # for the row that a REPLACE deletes
 
     def start(self) -> None:
         events = {"INSERT": ["NEW"], "DELETE": ["OLD"], "UPDATE": ["OLD", "NEW"]}
-        for table in set(TABLES) - {SCHEMA}:
+        for table in self._tables:
             columns = [row[1] for row in self._connection.execute(f"PRAGMA table_info({table})")]
             for event, rows in events.items():
                 values = (", ".join(f'{row}."{column}"' for column in columns) for row in rows)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Generic
 
 import dask
 import distributed
@@ -23,7 +23,7 @@ from cookbook.core.errors import InputError, first_sentence
 from cookbook.core.files import MANIFEST, short_digest
 from cookbook.inputs.media import Medium
 from cookbook.inputs.photos import MAX_FILE_MB
-from cookbook.photos.library.reading import Content, Failure, LocalEmbedder
+from cookbook.photos.library.reading import Embedder, EmbedderKind, Failure, Outcome
 
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60
@@ -32,24 +32,31 @@ _LEAST_SENT, _MOST_SENT = 4, 64
 
 
 class _Shipment(distributed.WorkerPlugin):  # type: ignore[misc]
-    """The image half of a bundle. The scheduler hands it to each worker, late ones too."""
+    """What indexing needs of a bundle. The scheduler hands it to each worker, late ones too."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        tower = (file.name for file in bundle.part("image").graph.files)
-        sent = {MANIFEST, FILE_IN_BUNDLE, PROBES, *tower}
+    def __init__(self, bundle: Bundle, kind: EmbedderKind[Any]) -> None:
+        graphs = (
+            bundle.part(name).graph for name in bundle.snapshot.graph_specs() if name != "text"
+        )
+        sent = {
+            MANIFEST,
+            FILE_IN_BUNDLE,
+            PROBES,
+            *(f.name for graph in graphs for f in graph.files),
+        }
         self._files = {name: (bundle.folder / name).read_bytes() for name in sent}
         self._unsent = set(bundle.digests) - sent
-        self._release = cookbook.__version__
+        self._release, self._kind = cookbook.__version__, kind
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()
-        self._embedder: LocalEmbedder | None = None
+        self._embedder: Embedder[Any] | None = None
         self._folder = Path(tempfile.mkdtemp(dir=worker.local_directory))
 
     def teardown(self, worker: Any) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def embedder(self, threads: int) -> LocalEmbedder:
+    def embedder(self, threads: int) -> Embedder[Any]:
         """Return the embedder, once this worker has reproduced the checksums and the probes."""
         with self._lock:
             if self._release != cookbook.__version__:
@@ -59,20 +66,20 @@ class _Shipment(distributed.WorkerPlugin):  # type: ignore[misc]
                 for name, content in self._files.items():
                     (self._folder / name).write_bytes(content)
                 bundle = Bundle.open(self._folder, unused=self._unsent)
-                self._embedder, self._files = LocalEmbedder(bundle, threads), {}
+                self._embedder, self._files = self._kind(bundle, threads), {}
             return self._embedder
 
 
-def _embed_on_worker(shipment: str, photo: bytes, medium: Medium) -> Content | Failure | InputError:
+def _embed_on_worker(shipment: str, photo: bytes, medium: Medium) -> object:
     worker = distributed.get_worker()
     try:
-        embedder: LocalEmbedder = worker.plugins[shipment].embedder(worker.state.nthreads)
+        embedder = worker.plugins[shipment].embedder(worker.state.nthreads)
         return embedder.embed(io.BytesIO(photo), medium)
     except InputError as error:
         return InputError(f"The worker {worker.address} was refused. {error.cause}", error.fix)
 
 
-class ClusterEmbedder:
+class ClusterEmbedder(Generic[Outcome]):
     """Sends each file's bytes, so workers need no shared drive. Dask repeats a lost task."""
 
     def __init__(self, client: Any, shipment: str, threads: int | None) -> None:
@@ -81,7 +88,7 @@ class ClusterEmbedder:
         wanted = _SENT_PER_THREAD * sum(client.nthreads().values())
         self.threads = threads or min(max(wanted, _LEAST_SENT), _MOST_SENT)
 
-    def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure:
+    def embed(self, stream: BinaryIO, medium: Medium) -> Outcome | Failure:
         if stream.seek(0, io.SEEK_END) > MAX_FILE_MB * 2**20:
             return Failure(f"a cluster takes videos of up to {MAX_FILE_MB} MB", passing=True)
         stream.seek(0)
@@ -105,11 +112,11 @@ class ClusterEmbedder:
     def close(self) -> None:
         self._stopped = True
 
-    def _wait_for(self, task: Any) -> Content | Failure | InputError:
+    def _wait_for(self, task: Any) -> Outcome | Failure | InputError:
         last_staffed = time.monotonic()
         while not self._stopped:
             with suppress(TimeoutError):
-                outcome: Content | Failure | InputError = task.result(timeout=1)
+                outcome: Outcome | Failure | InputError = task.result(timeout=1)
                 return outcome
             if self._client.status == "running" and self._client.nthreads():
                 last_staffed = time.monotonic()
@@ -144,12 +151,12 @@ def connected(address: str) -> Iterator[Any]:
 
 @contextmanager
 def cluster_embedder(
-    client: Any, bundle: Bundle, library: Path, threads: int | None
-) -> Iterator[ClusterEmbedder]:
+    client: Any, bundle: Bundle, kind: EmbedderKind[Outcome], library: Path, threads: int | None
+) -> Iterator[Embedder[Outcome]]:
     # Named for the library, which has one writer: a run replaces what a killed one left behind.
     name = f"cookbook-{short_digest([platform.node(), str(library.resolve())])}"
     try:
-        client.register_plugin(_Shipment(bundle), name=name)
+        client.register_plugin(_Shipment(bundle, kind), name=name)
     except Exception as error:  # whatever a worker raised
         raise InputError(
             f"The workers cannot take the bundle ({first_sentence(error)}).",

@@ -12,10 +12,11 @@ from cookbook.core.progress import warn
 from cookbook.core.text import counted
 from cookbook.photos.library import checksums
 from cookbook.photos.library.checksums import is_unit_vector, table_checksum, vector_checksum
-from cookbook.photos.library.database import RESTORE, bundle_copies
+from cookbook.photos.library.database import bundle_copies
 from cookbook.photos.library.folder import CHECKED, OpenLibrary, reading_library
 from cookbook.photos.library.galleries import damaged_galleries, remove_galleries
 from cookbook.photos.library.schema import FORMAT
+from cookbook.photos.library.sqlite_file import RESTORE
 from cookbook.photos.library.store import MEND, WAITING, Store
 
 _WORDS = "words"

@@ -1,5 +1,6 @@
 """A library on disk: the database, its own copies of bundles, and its gallery files."""
 
+import fcntl
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -18,8 +19,10 @@ if TYPE_CHECKING:
 
 _DATABASE = "library.sqlite"
 _LOCK = "writer.lock"
+_GLANCE_S = 0.3  # a writer waits so long, since `is_being_written` holds the lock for a moment
 _ANOTHER = "Choose another --library."
 CHECKED = "checked"  # the digest that the database had when it was last found whole
+THUMBNAILS = "thumbnails.sqlite"
 GALLERY_FILES = ("gallery.bin", "recent.bin", "approximate.bin")
 
 
@@ -44,15 +47,15 @@ class OpenLibrary:
         with reporting_damage(folder := self.bundle_folder(bundle_id)):
             return Bundle.open(folder)
 
-    def keep_copy(self, bundle: "Bundle") -> None:
-        """Copy a bundle in, unless a whole copy is here already."""
-        folder = self.bundle_folder(bundle.id)
-        if folder.resolve() == bundle.folder.resolve():
-            return
-        try:
-            bundle.open(folder)
-        except InputError:
-            bundle.copy_to(folder)
+
+def keep_copy(bundle: "Bundle", folder: Path) -> None:
+    """Copy a bundle into a library, unless a whole copy is there already."""
+    if folder.resolve() == bundle.folder.resolve():
+        return
+    try:
+        bundle.open(folder)
+    except InputError:
+        bundle.copy_to(folder)
 
 
 @contextmanager
@@ -114,7 +117,7 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibra
         raise InputError(f"{folder} holds a {FILE_IN_BUNDLE} of its own.", _ANOTHER)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        lock = FileLock(folder / _LOCK).acquire(timeout=_GLANCE_S)
     except Timeout as error:
         cause = f"Another 'cookbook index' is writing to {folder}."
         raise InputError(cause, "Wait for it to finish.") from error
@@ -123,6 +126,15 @@ def writing_library(folder: Path, *, create: bool = False) -> Iterator[OpenLibra
         for name in GALLERY_FILES if store.was_migrated else ():  # they have no checksum
             (folder / name).unlink(missing_ok=True)
         yield OpenLibrary(folder, store)
+
+
+def is_being_written(folder: Path) -> bool:
+    try:
+        with (folder / _LOCK).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _require_library(folder: Path) -> None:
@@ -138,5 +150,5 @@ def _sweep_drafts(folder: Path) -> None:
     for name in (*GALLERY_FILES, FILE_IN_BUNDLE, CHECKED):
         for draft in folder.glob(f".{name}.*{PARTIAL}"):
             draft.unlink(missing_ok=True)
-    for draft in folder.glob(f"bundles/.*{PARTIAL}"):
+    for draft in (d for at in ("", "faces/") for d in folder.glob(f"{at}bundles/.*{PARTIAL}")):
         shutil.rmtree(draft, ignore_errors=True)

@@ -55,7 +55,7 @@ def open_galleries(
 
     A search never builds the approximate index: without a current one, it scans.
     """
-    main, *recent = _current(library, snapshot, _STALE_FOR_SEARCH)
+    main, *recent = _current(library, snapshot, searching=True)
     if not exact and is_approximate(chosen_structure(library.store, snapshot), len(main.labels)):
         _attach_index(library, main)
     return [main, *recent]
@@ -63,7 +63,7 @@ def open_galleries(
 
 def refresh_galleries(library: OpenLibrary, snapshot: "SearchSnapshot") -> None:
     with library.store.transaction():
-        main, *recent = _current(library, snapshot, _STALE_FOR_INDEX)
+        main, *recent = _current(library, snapshot, searching=False)
     if not recent:
         (library.folder / _RECENT).unlink(missing_ok=True)
     if not is_approximate(chosen_structure(library.store, snapshot), len(main.labels)):
@@ -103,7 +103,7 @@ def _attach_index(library: OpenLibrary, main: Mapped) -> bool:
     return main.gallery._shortlister is not None
 
 
-def _current(library: OpenLibrary, snapshot: "SearchSnapshot", stale_share: float) -> list[Mapped]:
+def _current(library: OpenLibrary, snapshot: "SearchSnapshot", *, searching: bool) -> list[Mapped]:
     store, active = library.store, library.active()
     main = open_gallery(library.folder / _MAIN)
     if main and main.stamp == _main_stamp(store, active, main.labels):
@@ -111,7 +111,7 @@ def _current(library: OpenLibrary, snapshot: "SearchSnapshot", stale_share: floa
     # Of one revision and yet at odds, so one of the two is damaged. A search cannot tell which, and
     # a gallery that it made from a bad database would outlast the restoring of that.
     is_disputed = bool(main and main.stamp.startswith(f"{active.revision} "))
-    folder = None if is_disputed and stale_share == _STALE_FOR_SEARCH else library.folder
+    folder = None if is_disputed and searching else library.folder
 
     def written(name: str, stamp: str, ids: Labels) -> Mapped:
         chunks = partial(store.vectors_of, ids, active.feature_version)
@@ -122,12 +122,13 @@ def _current(library: OpenLibrary, snapshot: "SearchSnapshot", stale_share: floa
         main = None
     stamp = f"{active.revision} {main.stamp}" if main else ""
     recent = open_gallery(library.folder / _RECENT, stamp) if main else None
-    if main and recent and stale_share == _STALE_FOR_SEARCH:
+    if main and recent and searching:
         return [main, recent]
     ids = store.searchable_ids(active.feature_version)
     if main:
         added = np.setdiff1d(ids, main.labels, assume_unique=True)
         left = len(main.labels) + len(added) - len(ids)
+        stale_share = _STALE_FOR_SEARCH if searching else _STALE_FOR_INDEX
         if len(added) + left <= stale_share * len(main.labels):
             return [main, recent or written(_RECENT, stamp, added)]
     return [written(_MAIN, _main_stamp(store, active, ids), ids)]

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any, Protocol
 
 from cookbook.backends import RUNTIMES
 from cookbook.bundle.bundle import Bundle
@@ -21,10 +22,16 @@ from cookbook.inputs.folders import Walk, no_photos, not_a_folder, outermost
 from cookbook.inputs.media import EXTRA_SUFFIXES, readable_suffixes
 from cookbook.photos.library.damage import mend, note_as_checked
 from cookbook.photos.library.exclusions import Exclusions
-from cookbook.photos.library.folder import OpenLibrary, is_library, reading_library, writing_library
+from cookbook.photos.library.folder import (
+    OpenLibrary,
+    is_library,
+    keep_copy,
+    reading_library,
+    writing_library,
+)
 from cookbook.photos.library.galleries import choose_structure, refresh_galleries
 from cookbook.photos.library.places import group_places
-from cookbook.photos.library.reading import Embedder, LocalEmbedder, PhotoReader
+from cookbook.photos.library.reading import Embedder, EmbedderKind, LocalEmbedder, PhotoReader
 from cookbook.photos.library.recording import IndexCounts, Recorder, describe_all
 from cookbook.photos.library.stacks import refresh_stacks
 from cookbook.photos.library.store import Store
@@ -38,6 +45,19 @@ from cookbook.photos.library.versions import (
 from cookbook.vectors.gallery import Structure
 
 _KEYS_NAMED = 6
+
+OpenEmbedder = Callable[[Bundle, EmbedderKind[Any]], AbstractContextManager[Embedder[Any]]]
+
+
+class Stage(Protocol):
+    """More work for the same run, once the photos can be searched."""
+
+    def begin(self, library: OpenLibrary) -> None:
+        """Record what was asked for, so that an interrupted run remembers it."""
+
+    def finish(
+        self, library: OpenLibrary, open_embedder: OpenEmbedder, counts: IndexCounts
+    ) -> None: ...
 
 
 def check_folders(folders: Sequence[Path], library: Path) -> list[Path]:
@@ -73,6 +93,7 @@ def index_folders(
     exclude: Sequence[str] = (),
     include: Sequence[str] = (),
     structure: Structure | None = None,
+    stage: Stage | None = None,
 ) -> IndexCounts:
     """Embed what is new or changed, with `bundle` or else the library's own.
 
@@ -112,7 +133,7 @@ def index_folders(
 
         if new_bundle:  # better to learn now than after indexing
             check_probes(bundle, ("text",) if scheduler else ("text", "image"))
-        library.keep_copy(bundle)
+        keep_copy(bundle, library.bundle_folder(bundle.id))
         with store.transaction(write=True):
             if not before:
                 store.activate(bundle.id, version)
@@ -124,12 +145,14 @@ def index_folders(
                 store.put_setting("stacked", "")
             store.add_roots(given)
             choose_structure(store, structure, snapshot if new_bundle else None)
+        if stage:
+            stage.begin(library)
         _apply_returns_and_exclusions(store, work)
         counts = IndexCounts(0, survey.unchanged, 0, survey.still_skipped, 0, survey.ignored)
         if to_read:
             describe_all(store, work, threads or usable_cores())
             group_places(store, bundle, warns=False)
-            with open_embedder(bundle) as embedder:
+            with open_embedder(bundle, LocalEmbedder) as embedder:
                 reader = PhotoReader(embedder, store, version, snapshot.preprocessing)
                 (recorder := Recorder(store, reader, version, counts)).read_all(work)
             _look_where_photos_left(store, survey, recorder.moved_from, exclusions)
@@ -149,6 +172,8 @@ def index_folders(
         record_library(library)
         if was_inspected or store.changes != untouched:
             note_as_checked(library)
+        if stage:
+            stage.finish(library, open_embedder, counts)
     return counts
 
 
@@ -187,17 +212,15 @@ def with_backend(bundle: Bundle, backend: str) -> Iterator[Bundle]:
 
 
 @contextmanager
-def _embedders(
-    scheduler: str | None, threads: int | None, library: Path
-) -> Iterator[Callable[[Bundle], AbstractContextManager[Embedder]]]:
+def _embedders(scheduler: str | None, threads: int | None, library: Path) -> Iterator[OpenEmbedder]:
     """Yield a way to open an embedder. A wrong address is refused before a library is made."""
     if scheduler is None:
-        yield lambda bundle: nullcontext(LocalEmbedder(bundle, threads or usable_cores()))
+        yield lambda bundle, kind: nullcontext(kind(bundle, threads or usable_cores()))
         return
     with needs_extra("cluster", "Indexing on a cluster"):
         from cookbook.photos.library.cluster import cluster_embedder, connected
     with connected(scheduler) as client:
-        yield lambda bundle: cluster_embedder(client, bundle, library, threads)
+        yield lambda bundle, kind: cluster_embedder(client, bundle, kind, library, threads)
 
 
 def _describe_change(library: OpenLibrary, bundle: Bundle, to_read: int | None) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Protocol, Self
+from typing import BinaryIO, Protocol, Self, TypeVar
 
 from xxhash import xxh3_128_hexdigest
 
@@ -24,7 +24,9 @@ from cookbook.photos.library.likeness import fingerprint_of
 from cookbook.photos.library.store import Looks, Store
 from cookbook.vectors.embeddings import Floats
 
-_UNREADABLE = (PhotoError, OSError, MemoryError)
+Outcome = TypeVar("Outcome", covariant=True)
+
+UNREADABLE = (PhotoError, OSError, MemoryError)
 _SAME_FRAME = 2  # levels, on average, from the sampled frame before it
 
 
@@ -59,13 +61,17 @@ class Reading:
     outcome: Future[Content | Failure] | Content | Failure
 
 
-class Embedder(Protocol):
+class Embedder(Protocol[Outcome]):
     threads: int  # how many callers keep it busy
 
-    def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure: ...
+    def embed(self, stream: BinaryIO, medium: Medium) -> Outcome | Failure: ...
 
     def close(self) -> None:
         """Let every caller that still waits return."""
+
+
+# Makes an embedder from a bundle, for so many threads.
+EmbedderKind = Callable[[Bundle, int], Embedder[Outcome]]
 
 
 class LocalEmbedder:
@@ -80,7 +86,7 @@ class LocalEmbedder:
     def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure:
         try:
             first, *later = decode_medium(stream, medium, self._preprocessing)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             return Failure.of(error)
         kept = [first]
         for frame in later:
@@ -99,7 +105,7 @@ def describe(file: FoundFile) -> tuple[FoundFile, Capture | None]:
         check_size(file.stamp.size, medium := medium_of(file.path))
         with Path(file.path).open("rb") as stream:
             return file, completed(peek_medium(stream, medium, quickly=True), file, warns=False)
-    except _UNREADABLE:
+    except UNREADABLE:
         return file, None
 
 
@@ -107,7 +113,7 @@ class PhotoReader:
     """Thread-safe. It embeds each picture once, however many files and tags it has."""
 
     def __init__(
-        self, embedder: Embedder, store: Store, version: str, preprocessing: Preprocessing
+        self, embedder: Embedder[Content], store: Store, version: str, preprocessing: Preprocessing
     ) -> None:
         self.embedder, self._store = embedder, store
         self._version, self._preprocessing = version, preprocessing
@@ -117,12 +123,12 @@ class PhotoReader:
     def read(self, file: FoundFile) -> Reading:
         try:
             with Path(file.path).open("rb") as stream:
-                file, medium = file._replace(stamp=_stamp(stream)), medium_of(file.path)
+                file, medium = file._replace(stamp=stamp_of(stream)), medium_of(file.path)
                 check_size(file.stamp.size, medium)
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
                 embedding = self._once(digest, partial(self._embed, file, stream, medium))
                 return Reading(file, digest, embedding or self._known(digest, file, stream, medium))
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             return Reading(file, None, Failure.of(error))
 
     def forget(self, digest: str) -> None:
@@ -147,7 +153,7 @@ class PhotoReader:
 
     def _embed(self, file: FoundFile, stream: BinaryIO, medium: Medium) -> Content | Failure:
         outcome = self._retagged(file, stream, medium) or self.embedder.embed(stream, medium)
-        if _stamp(stream) != file.stamp:  # the digest would name other bytes than the vector's
+        if stamp_of(stream) != file.stamp:  # the digest would name other bytes than the vector's
             return Failure("it changed while it was being read", passing=True)
         return outcome
 
@@ -159,7 +165,7 @@ class PhotoReader:
             return None
         try:
             decoded = decode_medium(stream, medium, self._preprocessing)[0]
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             return Failure.of(error)
         is_same = (looks := _looks(decoded)).picture == earlier[0]
         return Content(decoded.capture, looks, {None: earlier[1]}) if is_same else None
@@ -181,5 +187,5 @@ def _looks(decoded: Decoded) -> Looks:
     return Looks(*decoded.size, picture, fingerprint_of(decoded.pixels), decoded.duration)
 
 
-def _stamp(stream: BinaryIO) -> Stamp:
+def stamp_of(stream: BinaryIO) -> Stamp:
     return Stamp.of(os.fstat(stream.fileno()))

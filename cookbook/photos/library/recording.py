@@ -38,6 +38,7 @@ class IndexCounts(Report):
         skipped: Files that cannot be used. `status` gives the reasons.
         missing: Photos indexed earlier under these folders, and not there now.
         ignored: Files of no supported kind, such as documents.
+        faces: The faces that this run found. None in a library without faces.
     """
 
     embedded: int = 0
@@ -46,6 +47,10 @@ class IndexCounts(Report):
     skipped: int = 0
     missing: int = 0
     ignored: int = 0
+    faces: int | None = None
+
+    def as_json(self) -> dict[str, int]:
+        return {name: count for name, count in vars(self).items() if count is not None}
 
     def blocks(self) -> Blocks:
         yield ", ".join(f"{count:,} {name}" for name, count in self.as_json().items())

@@ -22,7 +22,8 @@ class Status(Report):
 
     Attributes:
         ok: No damage was found.
-        counts: The numbers of `photos`, `files`, `skipped` and `missing`.
+        counts: The numbers of `photos`, `files`, `skipped` and `missing`. With faces, also of
+            `faces` and `people`.
         skipped: A dict with `path` and `reason` for each file that cannot be used.
         photos: With `files`, a dict for each file. Else None.
         waiting: The files that are found by date, place and words, and not yet embedded.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cookbook.inputs.capture import Capture, FoundFile, Listed, Stamp
+from cookbook.inputs.capture import SOURCE_NAMES, Capture, FoundFile, Listed, Stamp
 from cookbook.photos.library.checksums import vector_checksum
 from cookbook.photos.library.database import Database, distinct
 from cookbook.photos.library.labels import drop_unused_labels, paths_under, put_labels
@@ -35,6 +36,7 @@ FROM frames CROSS JOIN vectors USING (photo_id) WHERE feature_version = ?1 AND E
 _KNOWN_FILES = f"""
 SELECT path, size, mtime_ns, ctime_ns, photo_id IS NULL, missing, {HAS_VECTOR}, sidecars FROM files
 """
+_KEY_DIGITS = 20
 _UNDER = "path > ? AND path < ?"
 _WITH_DIGEST = "FROM files JOIN photos ON photo_id = id WHERE digest = ?"
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -70,6 +72,7 @@ class Photo:
     height: int
     place: str | None
     country: str | None
+    key: str  # the public id. Row ids are used again after a prune, and a digest never is
     capture: Capture
 
 
@@ -346,12 +349,33 @@ class Store(Database):
         query = f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
                 (SELECT name FROM place_spots JOIN places ON place_id = places.id
                     WHERE places.kind = 'country' AND spot = files.spot),
+                iif(waiting, 'w' || id, substr(digest, 1, {_KEY_DIGITS})),
                 taken_at, taken_at_source, lat, lon,
                 (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path),
                 taken_until, rating, favourite, camera, kind
             FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
             WHERE NOT missing AND {only} ORDER BY path"""
         return [_photo(row) for row in self.rows(query, *given)]
+
+    def id_of_key(self, key: str) -> int | None:
+        found: int | None = None
+        if re.fullmatch(r"w\d{1,18}", key, re.ASCII):
+            found = self.value(
+                "SELECT photo_id FROM files WHERE photo_id = ? AND waiting", int(key[1:])
+            )
+        elif re.fullmatch(f"[0-9a-f]{{{_KEY_DIGITS}}}", key):  # a video comes before its frames
+            query = "SELECT id FROM photos WHERE digest BETWEEN ?1 AND ?1 || 'g' ORDER BY digest"
+            found = self.value(query, key)
+        return found
+
+    def id_if_unchanged(self, path: str) -> int | None:
+        """Return a file's photo, if the file is on disk just as it was indexed."""
+        query = "SELECT photo_id FROM files WHERE (path, size, mtime_ns, ctime_ns) = (?, ?, ?, ?)"
+        try:
+            found: int | None = self.value(query, os.fsencode(path), *Stamp.of(Path(path).stat()))
+        except (OSError, ValueError):
+            return None
+        return found
 
     def skipped(self) -> list[tuple[str, str]]:
         """Return each unusable file's path and reason."""
@@ -369,13 +393,25 @@ class Store(Database):
         self.put_setting("revision", os.urandom(8).hex())
 
 
+def file_on_disk(copies: list[Photo]) -> Photo | None:
+    """Return the existing copy of a photo that has the best metadata."""
+
+    def ignorance(file: Photo) -> tuple[int, int]:
+        source = file.capture.taken_at_source
+        return SOURCE_NAMES.index(source or SOURCE_NAMES[-1]), -len(file.capture.people)
+
+    files = sorted(copies, key=ignorance)
+    # Path.exists would raise for a folder that may not be entered.
+    return next((file for file in files if os.path.exists(file.path)), None)  # noqa: PTH110
+
+
 def _known_file(row: tuple[Any, ...]) -> KnownFile:
     return KnownFile(row[0], Stamp(*row[1:4]), *row[4:])
 
 
 def _photo(row: Any) -> Photo:
-    path, *known = row[:7]
-    taken_at, source, lat, lon, people, until, rating, favourite, camera, kind = row[7:]
+    path, *known = row[:8]
+    taken_at, source, lat, lon, people, until, rating, favourite, camera, kind = row[8:]
     names = tuple(sorted(json.loads(people)))
     capture = Capture(
         taken_at, source, lat, lon, names, until, rating, bool(favourite), camera, kind

@@ -15,7 +15,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.progress import warn
 from cookbook.photos.library.damage import refuse_damage
 from cookbook.photos.library.database import bundle_copies
-from cookbook.photos.library.folder import OpenLibrary
+from cookbook.photos.library.folder import THUMBNAILS, OpenLibrary
 from cookbook.photos.library.galleries import (
     chosen_structure,
     refresh_galleries,
@@ -142,6 +142,7 @@ def prune_missing(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]:
         check_recordable(library)
         snapshot = library.open_bundle(active.bundle_id).search_snapshot
         remove_galleries(library)  # they hold the vectors too
+        (library.folder / THUMBNAILS).unlink(missing_ok=True)
         store.forget(files, photos)
         _compact(library)
         refresh_stacks(store)

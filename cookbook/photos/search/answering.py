@@ -1,6 +1,5 @@
 """From a parsed query and its vectors to ranked hits, in one view of the library."""
 
-import os
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -11,11 +10,11 @@ import numpy as np
 from cookbook.core.errors import InputError
 from cookbook.core.progress import warn
 from cookbook.core.text import counted
-from cookbook.inputs.capture import SOURCE_NAMES
 from cookbook.inputs.clock import days_old
+from cookbook.photos.faces.recognition import Recognition
 from cookbook.photos.library import facts
 from cookbook.photos.library.database import Ids, distinct
-from cookbook.photos.library.store import Photo, Store
+from cookbook.photos.library.store import Photo, Store, file_on_disk
 from cookbook.photos.search import hits, ranking
 from cookbook.photos.search.candidates import Drawing, Pool
 from cookbook.photos.search.hits import Hit
@@ -53,9 +52,10 @@ class Answering:
     query: Query
     vectors: Vectors
     today: date
+    recognition: Recognition
 
     def __post_init__(self) -> None:
-        self._matches = Matches(self.store, self.query, self.pool.owners)
+        self._matches = Matches(self.store, self.query, self.pool.owners, self.recognition)
         text, _, example = self.vectors
         parts = [] if example is None else [_EXAMPLE_SHARE * example]
         parts += [] if text is None else [text]
@@ -234,7 +234,7 @@ class Answering:
         if photo.capture.kind == "video" and self._direction is not None:
             second = self.store.value("SELECT second FROM frames WHERE photo_id = ?", label)
         hit = Hit(
-            photo,
+            self.recognition.added_to(photo, photo_id),
             {name: shares[name] for name in SIGNALS},
             why + hits.stack_reasons(photo, second, others),
             fits=bool(matches.fits[photo_id]) and not is_avoided,
@@ -277,7 +277,7 @@ class Answering:
         beside = [
             m for shot in shots for m in self._members.get(shot, ()) if pool.owners[m] == shot
         ]
-        files = (_file_on_disk(self.store.photos(member)) for member in (*shots[1:], *beside))
+        files = (file_on_disk(self.store.photos(member)) for member in (*shots[1:], *beside))
         return sorted(file.path for file in files if file)
 
     @cached_property
@@ -291,19 +291,7 @@ class Answering:
     def _file_of(self, photo_id: int) -> Photo | None:
         if photo_id not in self._files:
             copies = self.store.photos(photo_id)
-            self._files[photo_id] = _file_on_disk(copies)
+            self._files[photo_id] = file_on_disk(copies)
             if copies and not self._files[photo_id]:
                 self._gone.add(photo_id)
         return self._files[photo_id]
-
-
-def _file_on_disk(copies: list[Photo]) -> Photo | None:
-    """Return the existing copy of a photo that has the best metadata."""
-
-    def ignorance(file: Photo) -> tuple[int, int]:
-        source = file.capture.taken_at_source
-        return SOURCE_NAMES.index(source or SOURCE_NAMES[-1]), -len(file.capture.people)
-
-    files = sorted(copies, key=ignorance)
-    # Path.exists would raise for a folder that may not be entered.
-    return next((file for file in files if os.path.exists(file.path)), None)  # noqa: PTH110

@@ -26,7 +26,9 @@ class Hit:
     """One photo that a search found.
 
     Attributes:
+        id: For `Library.photo` and `Library.thumbnail`.
         path: Its file.
+        kind: `photo`, `screenshot`, `raw` or `video`.
         score: It orders one query's hits, and is no threshold.
         signals: Each signal's share of the score.
         why: The reasons, as phrases.
@@ -35,7 +37,7 @@ class Hit:
         matches: It meets the conditions, and its content is not weak or its owner wrote the words.
         taken_at: Its date in local time, as ISO 8601, or None.
         place: Such as `Arezzo, Italy`, or None.
-        people: Their names.
+        people: The names of those who are tagged or recognised.
         second: Where in a video the best frame is. Else None.
         others: The paths of the other files that it stands for: a burst's, a RAW file or a Live
             Photo's film.
@@ -50,6 +52,14 @@ class Hit:
     is_written: bool = False  # its owner wrote every word of the content
     second: float | None = None
     others: list[str] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.photo.key
+
+    @property
+    def kind(self) -> str:
+        return self.photo.capture.kind
 
     @property
     def path(self) -> Path:
@@ -121,10 +131,16 @@ def condition_reasons(query: Query, matches: Matches, photo_id: int, photo: Phot
         else:
             reasons.append(f"in {photo.country}" if photo.country else "elsewhere")
     shown = zip(wanted.people, (int(numbers[photo_id]) for numbers in matches.people), strict=True)
-    if names := [group[number - 1] for group, number in shown if number]:
-        reasons.append(f"with {' and '.join(names)}")
+    names = [group[number - 1] for group, number in shown if number]
+    recognised = [name for name in names if matches.recognition and name not in capture.people]
+    if tagged := [name for name in names if name not in recognised]:
+        reasons.append(f"with {' and '.join(tagged)}")
+    if recognised:
+        reasons.append(f"{' and '.join(recognised)} recognised")
     if (untagged := len(wanted.people) - len(names)) and "people" not in written:
-        reasons.append(f"{counted(untagged, 'name')} not tagged")
+        reasons.append(
+            f"{counted(untagged, 'name')} not {'found' if matches.recognition else 'tagged'}"
+        )
     facts = {
         "kind": "RAW" if capture.kind == "photo" else capture.kind.replace("raw", "RAW"),
         "stars": counted(capture.rating, "star") if capture.rating else "rated",

@@ -1,10 +1,13 @@
 """Which photos meet a query's conditions and words, as arrays with an entry for each photo id."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cookbook.core.text import name_key
 from cookbook.inputs.capture import LabelKind
+from cookbook.photos.faces.recognition import Recognition
 from cookbook.photos.library import facts
 from cookbook.photos.library.database import Database, Ids, distinct
 from cookbook.photos.library.labels import LabelFinder
@@ -25,8 +28,11 @@ Mask = NDArray[np.bool_]
 class Matches:
     """`owners` maps a video's frames and a photo's companions to the photo that stands for them."""
 
-    def __init__(self, library: Database, query: Query, owners: Ids) -> None:
+    def __init__(
+        self, library: Database, query: Query, owners: Ids, recognition: Recognition
+    ) -> None:
         self._library, self._owners, self._query = library, owners, query
+        self.recognition = recognition
         self._finder = LabelFinder(library)
         size, wanted = len(owners), query.wanted
         self.signals = {name: np.zeros(size) for name in CONDITIONS}
@@ -75,8 +81,9 @@ class Matches:
     def _match_people(self) -> None:
         groups, written = self._query.wanted.people, []
         for group, shown in zip(groups, self.people, strict=True):
-            for at, name in enumerate(group, 1):
-                shown[self._owners[facts.showing(self._library, name)]] = at
+            for showing in (self.recognition.showing, partial(facts.showing, self._library)):
+                for at, name in enumerate(group, 1):
+                    shown[self._owners[showing(name)]] = at
             self.signals["people"] += (shown > 0) / len(groups)
             written.append(np.concatenate([self._labelled(name, "people") for name in group]))
         if written:
@@ -124,6 +131,7 @@ class Matches:
             *(facts.taken_between(library, *days)[0] for days in excluded.dates),
             *(facts.taken_in(library, place, INSIDE) for place in excluded.places),
             *(facts.showing(library, name) for group in excluded.people for name in group),
+            *(self.recognition.showing(name) for group in excluded.people for name in group),
             *map(self._passing, excluded.filters),
         ):
             allowed[self._owners[ids]] = False

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from cookbook.core.display import Blocks, Report
 from cookbook.photos.search.hits import Hit
-from cookbook.photos.search.parsing.query import Query
+from cookbook.photos.search.parsing.query import Part, Query
 
 MOST_HITS = 500  # on a page
 
@@ -18,6 +18,7 @@ class SearchResult(Report):
         hits: A list of `Hit`, best first.
         total: How many photos match, whether or not they are among the hits.
         notes: What was ambiguous in the sentence, or that nothing really matches.
+        parts: How the sentence was read, as a list of `Part`, with those that were left out.
     """
 
     query: Query
@@ -25,6 +26,7 @@ class SearchResult(Report):
     title: str = ""
     total: int = 0
     remarks: tuple[str, ...] = ()  # on the library
+    parts: list[Part] = field(default_factory=list)
 
     def blocks(self) -> Blocks:
         yield from (hit.as_line() for hit in self.hits)

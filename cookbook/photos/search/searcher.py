@@ -1,15 +1,18 @@
 """From a sentence or an example photo to ranked photos."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cookbook.bundle.text_side import THREADS, TextSide
 from cookbook.core.errors import InputError
 from cookbook.core.progress import warn
 from cookbook.core.text import counted, has_han
+from cookbook.photos.faces.recognition import Recognition, recognising
 from cookbook.photos.library.facts import MonthDay
 from cookbook.photos.library.folder import (
     OpenLibrary,
@@ -56,13 +59,13 @@ class Searcher:
 
     def load(self) -> None:
         """Load the text tower now, so that a broken one is no fault of a query."""
-        with self._view() as library, reporting_damage(self.side.folder):
+        with self._view() as (library, _), reporting_damage(self.side.folder):
             self._current_pool(library, exact=self.exact)
             _ = self.side.runner, self.side.tokenizer
 
     def read(self, text: str) -> Query:
-        with self._view() as library:
-            return read_query(text, library.store, self.today, self.personal)
+        with self._view() as (library, recognition):
+            return read_query(text, library.store, self.today, self.personal, recognition.names())
 
     def search(
         self,
@@ -73,6 +76,7 @@ class Searcher:
         ranking: "Ranking | None" = None,
         vector: Floats | None = None,
         last: bool = False,
+        without: Collection[str] = (),
     ) -> SearchResult:
         """Return the best `k` hits, or with None every match. `vector` is the content's, if known.
 
@@ -80,19 +84,23 @@ class Searcher:
         """
         if k is not None and k < 1:
             raise InputError(f"Ask for 1 hit or more, not {k}.")
-        with self._view() as library:
+        with self._view() as (library, recognition):
             store, snapshot = library.store, self.side.snapshot
-            query = read_query(text, store, self.today, self.personal)
+            whole = read_query(text, store, self.today, self.personal, recognition.names())
+            if (query := whole.without(without)) is not whole and not (query.parts() or like):
+                return SearchResult(query, title=text, parts=whole.parts())
             with reporting_damage(self.side.folder):
                 if vector is None and (query.text or not (query.has_conditions or like)):
                     vector = self._embed(query.text)
                 avoided = self.side.embed(query.avoided) if query.avoided else None
                 if last:
                     self.side.unload()
-                vectors = Vectors(vector, avoided, self._embed_example(like) if like else None)
+                vectors = Vectors(vector, avoided, self._example(library, like) if like else None)
             pool = self._current_pool(library, exact=self.exact or k is None)
             settings = ranking or snapshot.ranking
-            answering = Answering(store, pool, snapshot, settings, query, vectors, self.today)
+            answering = Answering(
+                store, pool, snapshot, settings, query, vectors, self.today, recognition
+            )
             hits, notes = answering.hits(k), []
             if (vector is not None or like) and (waiting := store.count_waiting()):
                 notes.append(
@@ -100,10 +108,10 @@ class Searcher:
                     "place and people. 'cookbook index' goes on with them."
                 )
             title = f"Like {like.name} {text}".strip() if like else text
-            return SearchResult(query, hits, title, answering.total(), tuple(notes))
+            return SearchResult(query, hits, title, answering.total(), tuple(notes), whole.parts())
 
     @contextmanager
-    def _view(self) -> Iterator[OpenLibrary]:
+    def _view(self) -> Iterator[tuple[OpenLibrary, Recognition]]:
         # One transaction, so that the text tower, the vectors and their ids are of one moment.
         with reading_library(self._folder) as library, library.store.transaction():
             if (bundle_id := library.active().bundle_id) != self._bundle_id:
@@ -113,7 +121,8 @@ class Searcher:
             if library.store.format < FORMAT and not self._has_warned:
                 self._has_warned = True
                 warn("To search by folders, keywords and stars too, run 'cookbook index' once.")
-            yield library
+            with recognising(self._folder, library.store) as recognition:
+                yield library, recognition
 
     def _current_pool(self, library: OpenLibrary, *, exact: bool) -> Pool:
         store, active = library.store, library.active()
@@ -147,7 +156,13 @@ class Searcher:
             self._last = text, self.side.embed(text)
         return self._last[1]
 
-    def _embed_example(self, photo: Path) -> Floats:
+    def _example(self, library: OpenLibrary, photo: Path) -> Floats:
+        """Take an indexed photo's stored vector, which spares loading the image tower."""
+        store, version = library.store, library.active().feature_version
+        photo_id = store.id_if_unchanged(str(photo.absolute()))
+        if photo_id and store.written_at(photo_id, version):
+            stored: Floats = next(store.vectors_of(np.array([photo_id]), version))[1][0]
+            return stored
         from cookbook.bundle.encoders import load_image_encoder
         from cookbook.inputs.media import load_medium
 

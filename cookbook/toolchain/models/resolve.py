@@ -13,6 +13,7 @@ from cookbook.bundle.graph_files import graph_runtime
 from cookbook.bundle.snapshot import (
     FEATURES_PREFIX,
     BaseSnapshot,
+    FaceSnapshot,
     NetworkSnapshot,
     SearchSnapshot,
     Snapshot,
@@ -90,6 +91,8 @@ class ModelRef:
         log, seed = log or fresh_log(self.source), 0 if self.random_weights else None
         picture = {key: v for key, v in picture.items() if v is not None and np.size(v)}
         with_task = True
+        if isinstance(self.snapshot, FaceSnapshot):
+            raise InputError(f"'{self.snapshot.name}' is two networks, and this needs one.")
         if isinstance(snapshot := self.snapshot, NetworkSnapshot):
             _check_loadable(snapshot)
             seed, picture = snapshot.model.random_seed, dict(snapshot.preprocessing or {}) | picture

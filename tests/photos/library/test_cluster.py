@@ -12,9 +12,10 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from distributed import Client
 
+from cookbook.bundle.faces import FaceFinder
 from cookbook.photos.library import cluster, recording
 
-from helpers import write_photo
+from helpers import write_faces, write_photo
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -148,3 +149,16 @@ def test_no_scheduler_and_no_worker(running, cli, photos, library, tiny_bundle, 
         for wrong in (f"127.0.0.1:{silent.getsockname()[1]}", "nonsense://", "127.0.0.1:port", ""):
             assert "dask scheduler" in refusal(wrong)
     assert not library.exists()
+
+
+@pytest.mark.pretrained
+def test_workers_find_the_same_faces(
+    cli, running, tiny_bundle, faces_bundle, tmp_path, monkeypatch
+):
+    photos = write_faces(tmp_path / "photos", (1, 2))
+    flags = ["--bundle", tiny_bundle.folder, "--faces-bundle", faces_bundle.folder]
+    cli("index", photos, *flags, "--library", tmp_path / "local")
+    monkeypatch.setattr(FaceFinder, "find", None)  # so only a worker can
+    cli("index", photos, *flags, "--scheduler", running(1)[0].scheduler.address)
+    assert cli.json("people") == cli.json("people", "--library", tmp_path / "local")
+    assert [person["count"] for person in cli.json("people")["people"]] == [4, 4]

@@ -12,30 +12,20 @@ import pytest
 import cookbook
 from cookbook.core.files import file_digest
 
-from helpers import ROOT, write_photo
+from helpers import KILLED_AT_A_STEP, ROOT, write_photo
 
 # For each line "STEP WORDS...", forks the command and kills it at that step: an SQL statement, or
 # a file that it opens, renames or removes. It prints the exit status and the steps that were made.
-FORKER = """
+FORKER = (
+    KILLED_AT_A_STEP
+    + """
 import json, os, signal, sys
 import filelock, onnxruntime, tqdm, tzfpy
 import cookbook.library, cookbook.photos.library.indexing, cookbook.resolve
 import cookbook.photos.library.reports
 from cookbook.cli import main
-from cookbook.photos.library import database, places, recording
+from cookbook.photos.library import places
 
-def step(*_):
-    global steps
-    steps += 1
-    if steps == fatal:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def traced(path, connect=database._connect):
-    connection = connect(path)
-    connection.set_trace_callback(step)
-    return connection
-
-database._connect, recording._COMMIT_SECONDS = traced, 0
 places.isolated = lambda function, *arguments: function(*arguments)
 for line in sys.stdin:
     fatal, *words = line.split()
@@ -52,6 +42,7 @@ for line in sys.stdin:
     print(status, int(os.read(told, 20) or 0), flush=True)
     os.close(told)
 """
+)
 
 
 def stored(library):

@@ -10,32 +10,7 @@ import cookbook
 from cookbook.photos.library import reading
 from cookbook.photos.library.folder import reading_library
 
-from helpers import COOKBOOK, run, write_photos
-
-# Counts the writer's steps: each SQL statement, and each file that it opens, renames or removes.
-KILLED_AT_STEP = """
-import os, signal, sys
-from cookbook.cli import main
-from cookbook.photos.library import database, indexing, recording
-
-steps, fatal = 0, int(sys.argv[1])
-def step(*_):
-    global steps
-    steps += 1
-    if steps == fatal:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def traced(path, connect=database._connect):
-    connection = connect(path)
-    connection.set_trace_callback(step)
-    return connection
-
-database._connect, recording._COMMIT_SECONDS = traced, 0
-library = os.environ["COOKBOOK_LIBRARY"]
-sys.addaudithook(lambda event, details: library in str(details[:1]) and step())
-main(sys.argv[2:])
-print(steps)
-"""
+from helpers import killed_at, run, write_photos
 
 
 @pytest.fixture
@@ -68,7 +43,7 @@ def test_killed_at_any_step_it_answers_wholly_from_one_version(
 
     def upgrade(fatal, expect=-signal.SIGKILL):
         command = ["index", "--bundle", other_bundle.folder, "--threads", 1]
-        return run([COOKBOOK[0], "-c", KILLED_AT_STEP, fatal, *command], expect=expect).stdout
+        return run(killed_at(fatal, *command), expect=expect).stdout
 
     write_photos(tmp_path / "elsewhere", 2, first=4)
     index(photos, tmp_path / "elsewhere")

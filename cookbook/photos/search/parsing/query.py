@@ -1,10 +1,10 @@
 """A sentence as it was read: its conditions, and the content that is left."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from cookbook.core.errors import InputError
 from cookbook.inputs.tokens import MAX_CHARACTERS
@@ -54,6 +54,23 @@ class Conditions:
         }
 
 
+class Part(NamedTuple):
+    """One thing that a sentence was read to ask for.
+
+    Attributes:
+        kind: `content`, `dates`, `places`, `people`, `filters` or `not`.
+        text: It in words.
+        key: For the `without` of `Library.search`.
+    """
+
+    kind: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.text}" if self.kind in ("people", "filters") else self.kind
+
+
 @dataclass(frozen=True)
 class Query:
     text: str  # what the text tower sees
@@ -80,9 +97,38 @@ class Query:
         parts = {"content": self.text, **self.wanted.described(), "not": unwanted}
         return {kind: said for kind, said in parts.items() if said}
 
+    def parts(self) -> list[Part]:
+        """Return the same, with each person and each filter apart."""
+        apart = {
+            "people": [" or ".join(group) for group in self.wanted.people],
+            "filters": [each.said for each in self.wanted.filters],
+        }
+        described = self.described().items()
+        return [Part(kind, text) for kind, said in described for text in apart.get(kind, [said])]
+
+    def without(self, keys: Collection[str]) -> "Query":
+        if not any(part.key in keys for part in self.parts()):
+            return self
+        had = self.wanted
+        wanted = Conditions(
+            () if "dates" in keys else had.dates,
+            () if "places" in keys else had.places,
+            tuple(g for g in had.people if Part("people", " or ".join(g)).key not in keys),
+            tuple(f for f in had.filters if Part("filters", f.said).key not in keys),
+        )
+        kept = {"time": wanted.dates, "location": wanted.places}
+        phrases = {signal: said for signal, said in self.phrases.items() if kept[signal]}
+        text = "" if "content" in keys else self.text
+        query = replace(self, text=text, wanted=wanted, notes=(), typed="", phrases=phrases)
+        return replace(query, excluded=Conditions(), avoided="") if "not" in keys else query
+
 
 def read_query(
-    text: str, library: Database, today: date, personal: Mapping[str, facts.MonthDay]
+    text: str,
+    library: Database,
+    today: date,
+    personal: Mapping[str, facts.MonthDay],
+    recognised: Iterable[str] = (),
 ) -> Query:
     """Parse a sentence. `personal` days override those that the library has saved."""
     if len(text) > MAX_CHARACTERS:
@@ -95,7 +141,8 @@ def read_query(
     negated = take_negations(sentence, spans, FILTER)
     filters = [[spans[s] for s in spans if (s[0] in negated) == no] for no in (False, True)]
     # People go first, for "June Carter" is no month. But "Alice's birthday" may be a saved day.
-    people = take_people(sentence, facts.people_named(library), saved_day_spans(reading))
+    names = {*facts.people_named(library), *recognised}
+    people = take_people(sentence, names, saved_day_spans(reading))
     dates = take_dates(reading, facts.first_year(library) or today.year)
     places = take_places(sentence, partial(facts.places_called, library))
     wanted, excluded = (

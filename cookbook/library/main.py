@@ -1,28 +1,26 @@
-"""`Library`: indexing photos and searching them. Each method imports its work when it is called."""
+"""`Library`, with its methods for indexing, searching and upkeep."""
 
-import re
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from cookbook.core.cache import default_library
 from cookbook.core.errors import (
-    CookbookError,
-    DamagedError,
     InputError,
     check_at_least,
     check_choice,
-    did_you_mean,
     reporting_os_errors,
 )
-from cookbook.core.files import PathLike, atomic_file, to_path
-from cookbook.core.progress import announce, warn
-from cookbook.core.text import fold
-from cookbook.photos.library.folder import OpenLibrary, has_bundle, reading_library, writing_library
+from cookbook.core.files import PathLike, to_path
+from cookbook.core.progress import warn
+from cookbook.library.arguments import day_name, iso_date, month_day, several
+from cookbook.library.browsing import Browsing
+from cookbook.library.people import PeopleMethods
+from cookbook.photos.library.folder import has_bundle, reading_library, writing_library
 
 if TYPE_CHECKING:
     from cookbook.photos.library.duplicates import Duplicates
@@ -32,14 +30,8 @@ if TYPE_CHECKING:
     from cookbook.photos.search.searcher import Searcher
     from cookbook.resolve import BundleRef
 
-_SAME_AS = {
-    "生日": "birthday",
-    **dict.fromkeys(("wedding anniversary", "纪念日", "结婚纪念日"), "anniversary"),
-}
-_LONGEST_NAME = 60
 
-
-class Library:
+class Library(Browsing, PeopleMethods):
     """A folder that holds the vectors of your photos, and its own copy of their bundle.
 
     Nothing is opened or created until a method is called. With a bundle at hand, no method needs
@@ -72,6 +64,8 @@ class Library:
         include: str | Sequence[str] = (),
         structure: Literal["auto", "exact", "approximate"] | None = None,
         scheduler: str | None = None,
+        faces: bool = False,
+        faces_bundle: "BundleRef | None" = None,
     ) -> "IndexCounts":
         """Add folders of photos, embedding only what is new or changed.
 
@@ -86,6 +80,8 @@ class Library:
             include: Earlier exclusions to lift.
             structure: How the library is searched from now on: `auto`, `exact` or `approximate`.
             scheduler: The address of a Dask scheduler, whose workers then decode and embed.
+            faces: Also find faces and group them into people, from now on.
+            faces_bundle: The same, with this bundle. By default the library's own, or `faces`.
 
         Returns:
             The `IndexCounts`.
@@ -101,7 +97,7 @@ class Library:
         check_at_least(1, threads=threads)
         check_choice("backend", backend or "cpu", ("cpu", "vulkan"))
         check_choice("structure", structure or "auto", ("auto", "exact", "approximate"))
-        paths = [to_path(path) for given in folders for path in _several(given)]
+        paths = [to_path(path) for given in folders for path in several(given)]
         if not paths and not has_bundle(self.folder):
             raise InputError("Nothing to index.", "Name a folder, as in: cookbook index ~/Pictures")
         check_folders(paths, self.folder)
@@ -109,6 +105,7 @@ class Library:
         chosen = load(reference) if reference else None
         if chosen:
             for_search(chosen.snapshot, chosen.folder)  # refuses before a library is made
+        stage = self._face_stage(faces, faces_bundle)
         with ExitStack() as stack:
             if backend:
                 chosen = stack.enter_context(with_backend(chosen or load(self), backend))
@@ -118,9 +115,10 @@ class Library:
                 chosen,
                 threads=threads,
                 scheduler=scheduler,
-                exclude=_several(exclude),
-                include=_several(include),
+                exclude=several(exclude),
+                include=several(include),
                 structure=structure,
+                stage=stage,
             )
 
     @reporting_os_errors()
@@ -136,6 +134,7 @@ class Library:
         all: bool = False,
         sort: Literal["score", "date"] = "score",
         html: PathLike | None = None,
+        without: str | Sequence[str] = (),
     ) -> "SearchResult":
         """Find photos by a sentence or by an example. Each search sees what is indexed by then.
 
@@ -149,6 +148,7 @@ class Library:
             all: Return every match and nothing else, whatever `k` is.
             sort: With `date`, the hits are put in the order of their dates, the newest first.
             html: A file for a gallery of the hits.
+            without: The keys of some of an earlier result's `parts`, to leave those out.
 
         Returns:
             A `SearchResult`.
@@ -167,6 +167,7 @@ class Library:
                 None if all else k,
                 like=to_path(like) if like else None,
                 last=not self._keep_loaded,
+                without=several(without),
             )
         result = result.by_date() if sort == "date" else result
         if page:
@@ -202,13 +203,15 @@ class Library:
         Example:
             library.status().counts["photos"]
         """
+        from cookbook.photos.faces.upkeep import count_faces, find_face_damage
         from cookbook.photos.library.damage import find_damage
         from cookbook.photos.library.reports import library_status, with_damage
 
-        if verify and (damage := find_damage(self.folder)):
+        if verify and (damage := [*find_damage(self.folder), *find_face_damage(self.folder)]):
             return with_damage(None, self.folder, damage)
         with self._view() as library:
             status = library_status(library, files=files)
+            status = replace(status, counts=status.counts | count_faces(library))
         return with_damage(status, self.folder, []) if verify else status
 
     @reporting_os_errors()
@@ -228,6 +231,7 @@ class Library:
         Example:
             library.prune(missing=True, dry_run=True)
         """
+        from cookbook.photos.faces.upkeep import prune_faces
         from cookbook.photos.library.reports import PruneReport
         from cookbook.photos.library.versions import prune_missing, prune_old_versions
 
@@ -236,6 +240,8 @@ class Library:
         with (reading_library if dry_run else writing_library)(self.folder) as library:
             removed = prune_old_versions(library, dry_run=dry_run) if old_versions else {}
             removed |= prune_missing(library, dry_run=dry_run) if missing else {}
+            if missing and not dry_run:
+                prune_faces(library)
         return PruneReport(removed, dry_run)
 
     @reporting_os_errors()
@@ -259,14 +265,14 @@ class Library:
         from cookbook.photos.library.facts import personal_days, put_personal_day
         from cookbook.photos.library.reports import SavedDays
 
-        changing, parsed = name is not None or forget, _month_day(day) if day is not None else None
+        changing, parsed = name is not None or forget, month_day(day) if day is not None else None
         with (writing_library if changing else reading_library)(self.folder) as library:
             if changing:
                 if name is None or bool(day) == forget:
                     raise InputError("Give a name with its day, as 'birthday 06-07', or --forget.")
                 refuse_damage(library)
                 saved = personal_days(library.store) if forget else None
-                put_personal_day(library.store, _day_name(name, saved), parsed)
+                put_personal_day(library.store, day_name(name, saved), parsed)
             days = personal_days(library.store)
         return SavedDays({key: f"{month:02}-{number:02}" for key, (month, number) in days.items()})
 
@@ -276,36 +282,12 @@ class Library:
         """Return the held searcher, with these settings."""
         from cookbook.photos.search.searcher import Searcher
 
-        day = None if today is None else _iso_date(today)
-        personal = {} if birthday is None else {"birthday": _month_day(birthday)}
+        day = None if today is None else iso_date(today)
+        personal = {} if birthday is None else {"birthday": month_day(birthday)}
         # Never prepacked: those kernels round differently, and every way in must answer alike.
         searcher = self._searcher = self._searcher or Searcher(self.folder, prepack_weights=False)
         searcher.fixed_today, searcher.personal, searcher.exact = day, personal, exact
         return searcher
-
-    @contextmanager
-    def _view(self) -> Iterator[OpenLibrary]:
-        with (
-            self._blaming_damage(),
-            reading_library(self.folder) as library,
-            library.store.transaction(),
-        ):
-            yield library
-
-    @contextmanager
-    def _blaming_damage(self) -> Iterator[None]:
-        """Readers check little, so a damaged value may raise anything. Then name the damage."""
-        try:
-            yield
-        except (CookbookError, OSError):
-            raise
-        except Exception as error:
-            from cookbook.photos.library.damage import find_damage
-
-            if not (damage := find_damage(self.folder)):
-                raise
-            first = damage[0]
-            raise DamagedError(f"{first.file} is damaged: {first.problem}.", first.fix) from error
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -314,60 +296,21 @@ class Library:
         return f"Library({str(self.folder)!r})"
 
 
-def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def _iso_date(given: date | str) -> date:
-    with suppress(ValueError):
-        day = date.fromisoformat(given.isoformat()[:10] if isinstance(given, date) else str(given))
-        if 1900 <= day.year <= 2200:
-            return day
-    raise InputError(f"'{given}' is not a date from 1900 to 2200.", "Write it as 2025-06-07.")
-
-
-def _month_day(given: str) -> tuple[int, int]:
-    if match := re.fullmatch(r"(?:\d{4}-)?(\d\d?)-(\d\d?)", str(given).strip()):
-        with suppress(ValueError):
-            day = date(2000, int(match[1]), int(match[2]))  # a leap year
-            return day.month, day.day
-    raise InputError(f"'{given}' is not a day of the year.", "Write it as MM-DD, such as 06-07.")
-
-
-def _day_name(given: str, saved: Collection[str] | None) -> str:
-    """Return a date's name as it is stored. With `saved`, it must be one of those."""
-    name = re.sub("^(my |our |我们?的)", "", " ".join(fold(given).split()))
-    name = _SAME_AS.get(name, name)
-    if not any(map(str.isalpha, name)) or len(name) > _LONGEST_NAME or not name.isprintable():
-        raise InputError(f"A date's name needs 1 to {_LONGEST_NAME} letters, as 'birthday' has.")
-    if saved is not None and name not in saved:
-        fix = f"{did_you_mean(name, saved)} 'cookbook remember' lists them."
-        raise InputError(f"No date is saved as '{name}'.", fix)
-    return name
-
-
 def _checked_page(path: Path, k: int) -> Path:
+    from cookbook.photos.pages import check_page
     from cookbook.photos.search.result import MOST_HITS
 
     if k > MOST_HITS:
         raise InputError(f"A gallery may hold {MOST_HITS} photos.", "Lower -k.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder.", "Name a file for --html, such as hits.html.")
-    if path.exists() and path.suffix.lower() not in (".html", ".htm") and path.stat().st_size:
-        raise InputError(f"--html would overwrite {path}.", "Name a file that ends in .html.")
-    return path
+    return check_page(path)
 
 
 def _write_page(page: Path, result: "SearchResult") -> None:
-    from cookbook.photos.search.page import answer_page
+    from cookbook.photos.pages import write_page
+    from cookbook.photos.search.page import answer_html
     from cookbook.photos.search.result import MOST_HITS
 
     if len(result.hits) > MOST_HITS:
         warn(f"A gallery holds {MOST_HITS} photos, so it has the first of them.")
-    content = answer_page(result.title, replace(result, hits=result.hits[:MOST_HITS])).encode()
-    if page.exists() and (not page.is_file() or page.is_relative_to("/dev")):  # such as stdout
-        page.write_bytes(content)
-    else:
-        with atomic_file(page.resolve()) as stream:
-            stream.write(content)
-    announce(f"Wrote {page}")
+    shown = replace(result, hits=result.hits[:MOST_HITS])
+    write_page(page, result.title, answer_html(result.title, shown, links=True))
