@@ -48,6 +48,9 @@ endif
 weights: env
 	@$(BIN)/python -m tools.weights
 
+app: $(DEMO_READY)
+	@$(BIN)/python -m cookbook.lab.app out/app
+
 lab: env
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --LabApp.app_settings_dir="$(CURDIR)/tools/lab" \
 		--LabApp.default_url=/lab/tree/notebooks/00_quickstart.ipynb \

@@ -48,8 +48,9 @@ setup(
         "cookbook.micro": ["firmware/*", "host/*"],
         "cookbook.photos": ["*.css"],
         "cookbook.web": ["static/*"],
-        "cookbook.vectors": ["*.pyi"],
+        "cookbook.vectors": ["*.pyi", "kernels/*"],
         **{name: ["*.*", "results/*.json", "networks/*.json", "corrections/*"] for name in SHIPPED},
+        "cookbook.shipped.cpp": ["*.*", "search/*.*", "search/example/*"],
     },
     ext_modules=[
         *([OPERATOR] if (platform.system(), platform.machine()) == ("Linux", "x86_64") else []),

@@ -10,6 +10,7 @@ import operator
 import pickle
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ from cookbook.inputs.preprocessing import METHODS
 from cookbook.lab.stamping import TODAY
 from tools import api_reference
 
-from helpers import NETWORKS, ROOT, picture, run, write_photos
+from helpers import NETWORKS, ROOT, picture, run, write_faces, write_photos
 from networks import TwoSensors, cumprod
 
 MEAN, STD, LABELS = (0.5, 0.5, 0.5), (0.25, 0.25, 0.25), ["cat", "dog"]
@@ -146,6 +147,8 @@ def test_a_pages_python_runs(page, reader, capsys):
 def test_the_docstrings_examples_run(reader, tiny_bundle, other_bundle):
     names = reader | {"cookbook": cookbook, "np": np, "MEAN": MEAN, "STD": STD}
     for name, item in api_reference.callables():
+        if is_for_faces(item):
+            continue
         (example,) = api_reference.documented(item).examples
         code = example.description.replace("photo-search-fast", str(other_bundle.folder))
         code = code.replace('out="mine"', 'out="mine", merges=[6, 4], views=8')  # it has none
@@ -153,6 +156,21 @@ def test_the_docstrings_examples_run(reader, tiny_bundle, other_bundle):
         exec(code.replace("photo-search", str(tiny_bundle.folder)), names)
     assert (names["label"], names["ids"][0]) == ("cat", 0)
     assert names["best"] in ("ncnn", "ncnn, int8")  # which is quicker depends on the machine
+
+
+def is_for_faces(item):
+    return item.__qualname__.startswith(("PeopleMethods.", "Bundle.faces"))
+
+
+@pytest.mark.pretrained
+def test_the_examples_for_faces_run(tiny_bundle, faces_bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_faces(tmp_path / "photos", (1, 2, 3)))
+    Path("1-0.jpg").rename("party.jpg")
+    names = {"cookbook": cookbook, "library": cookbook.Library()}
+    names["library"].index(".", bundle=tiny_bundle, faces=True)
+    for item in filter(is_for_faces, dict(api_reference.callables()).values()):
+        exec(api_reference.documented(item).examples[0].description, names)
+    assert len(names["vector"]) == 128 and names["jpeg"].startswith(b"\xff\xd8")
 
 
 def test_the_callers_module_stays_as_it_was(module, tmp_path):

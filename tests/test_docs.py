@@ -14,7 +14,7 @@ from cookbook.bundle.snapshot_file import save_snapshot
 from cookbook.cli import _parsed, main
 from cookbook.inputs.video import write_video
 
-from helpers import ROOT, picture, run, write_photos
+from helpers import ROOT, picture, run, write_faces, write_photos
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 _NEED = {"ncnn": [pytest.mark.vulkan]}
@@ -31,8 +31,8 @@ def commands_in(page):
 
 
 def needs_another_machine(words):
-    """tests/library and tests/video run these on loopback."""
-    return bool({"--scheduler", "--broker", "-"} & set(words))
+    """tests/photos, tests/video and tests/web run these on loopback."""
+    return bool({"--scheduler", "--broker", "-", "serve"} & set(words))
 
 
 def code_in(name):
@@ -104,6 +104,15 @@ def people(cli, home):
         np.save(name, features)
 
 
+def faces(cli, home):
+    write_faces(home / "Pictures", (1, 2, 3))
+    for person in range(1, 21):
+        write_faces(home / f"people/{person}", [person], range(5))
+    for name, shot in zip("abc", range(3), strict=True):
+        shutil.copy(home / f"Pictures/1-{shot}.jpg", f"{name}.jpg")
+    a_library(cli, home)
+
+
 def footage(cli, home):
     frames = np.zeros((45, 48, 64, 3), np.uint8)
     for at, frame in enumerate(frames):
@@ -125,6 +134,7 @@ _HAS = {
     "search": a_library,
     "tasks": classes,
     "matching": people,
+    "people": faces,
     "tracking": footage,
     "video": footage,
     "micro": inputs,

@@ -12,10 +12,11 @@ from tools.book.chapters import gaps
 
 from helpers import NETWORKS, picture, run
 
+NEEDS = {"13_video_split": pytest.mark.broker, "18_app": pytest.mark.native}
 each_notebook = pytest.mark.parametrize(
     "notebook",
     [
-        pytest.param(found, id=found.name, marks=[pytest.mark.broker] * ("split" in found.name))
+        pytest.param(found, id=found.name, marks=NEEDS.get(found.name, ()))
         for found in find_notebooks([])
     ],
 )

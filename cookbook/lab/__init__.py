@@ -31,6 +31,8 @@ TOPICS: dict[str, dict[str, tuple[str, ...]]] = {
     "Experiments": {
         "models": ("parity",),
         "arm": ("hard_swish_on_arm",),
+        "app": ("build_app",),
+        "face_trials": ("pair_scores", "group_photo"),
         "native": ("classify_in_cpp",),
         "int8_trial": ("Samples", "int8_on_runtimes"),
         "rerank_trial": ("Album",),

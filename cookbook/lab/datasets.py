@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.encoders import load_image_encoder, load_text_encoder
+from cookbook.bundle.snapshot import FaceSnapshot
 from cookbook.core.cache import (
     cache_path,
     cached,
@@ -90,26 +91,32 @@ def demo_subjects() -> dict[str, bool]:
     return {row.cells[0]: row.cells[1] == "yes" for row in rows}
 
 
-def face_folder(photos: str = "", people: int = 40) -> Path:
+def face_folder(photos: str = "", people: int = 40, bundle: Bundle | None = None) -> Path:
     """Return a folder with a folder for each of so many people, without copies or broken photos.
 
     They are from `photos`, or else from the ORL database of the Olivetti Research Laboratory.
+    With a `bundle` for faces, your photos in which it finds none are left out too.
     """
     named = identity_photos(Path(photos).expanduser()) if photos else orl_photos()
     chosen = sorted(set(named.values()))[:people]
     kept = {file_digest(path): path for path, name in named.items() if name in chosen}
 
+    finder = bundle if photos and bundle and isinstance(bundle.snapshot, FaceSnapshot) else None
+
     def copy(folder: Path) -> None:
         for at, path in enumerate(kept.values()):
             try:
                 load_photo(path, _THUMBNAIL)
+                if finder and not finder.faces(path):
+                    raise InputError(f"There is no face in {path}.")
             except InputError as error:
                 warn_left_out(error)
                 continue
             (folder / named[path]).mkdir(exist_ok=True)
             shutil.copyfile(path, folder / named[path] / f"{at:04}{path.suffix}")
 
-    return cached_tree("faces", {digest: named[path] for digest, path in kept.items()}, copy)
+    names = {digest: named[path] for digest, path in kept.items()}
+    return cached_tree("faces", [names, finder and finder.snapshot.feature_version], copy)
 
 
 def cached_tree(kind: str, key: object, fill: Callable[[Path], None]) -> Path:

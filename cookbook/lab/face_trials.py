@@ -35,9 +35,12 @@ def pair_scores(groups: ArrayLike, truth: ArrayLike) -> dict[str, Estimate]:
 
 
 def group_photo(
-    background: Path, faces: Sequence[tuple[Path, Box]], width: int, seed: int
+    background: Path, faces: Sequence[tuple[Path, Box]], width: int, seed: int = 0
 ) -> tuple[Image.Image, list[tuple[float, float]]]:
-    """Paste up to 12 portraits into 12 megapixels, each face so wide. Return their centres too."""
+    """Paste up to 12 portraits into 12 megapixels, each face so wide. Return their centres too.
+
+    A portrait is a photo's path, with the box of its face.
+    """
     random, centres = np.random.default_rng(seed), []
     with Image.open(background) as file:
         photo = file.convert("RGB").resize((4000, 3000))

@@ -1,19 +1,14 @@
 """Building the C++ example against ncnn's source release. The wheel has no headers."""
 
-import hashlib
 import io
-import os
 import re
 import shutil
-import subprocess
 import tarfile
 import tempfile
-import urllib.request
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urljoin
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -21,10 +16,9 @@ from PIL import Image, ImageOps
 from cookbook.backends.ncnn.runner import read_param
 from cookbook.bundle.bundle import Bundle
 from cookbook.core.cache import cached_folder, shipped
-from cookbook.core.errors import CheckError, InputError
 from cookbook.core.files import file_digest
-from cookbook.core.processes import usable_cores
 from cookbook.core.progress import announce
+from cookbook.lab.building import CROSS, EMULATOR, cmake, from_pypi, require_tools, run_tool
 from cookbook.vectors.embeddings import Floats
 
 _RELEASE = "ncnn-1.0.20261020"
@@ -48,11 +42,6 @@ _QUICKER = """
 target_precompile_headers(ncnn PRIVATE layer.h)
 target_compile_options(ncnn PRIVATE $<IF:$<BOOL:${CMAKE_CROSSCOMPILING}>,-O1,-O2>)
 """
-_CROSS_COMPILER, _EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
-_CROSS = (
-    *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
-    *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", f"-DCMAKE_CXX_COMPILER={_CROSS_COMPILER}"),
-)
 
 
 class Classified(NamedTuple):
@@ -75,7 +64,7 @@ class Classifier:
             for photo, file in zip(photos, files, strict=True):
                 with Image.open(photo) as image:
                     ImageOps.exif_transpose(image).convert("RGB").save(file)
-            lines = _run([*self.command, str(config), *files, "--logits"]).splitlines()
+            lines = run_tool([*self.command, str(config), *files, "--logits"]).splitlines()
         return [_parsed(line.split("\t")) for line in lines]
 
 
@@ -89,20 +78,14 @@ def classify_in_cpp(bundle: Bundle, photos: Sequence[Path]) -> list[Classified]:
     return program.classify(bundle.folder / "ncnn_config.ini", photos)
 
 
-def missing_tools(*, aarch64: bool = False) -> list[str]:
-    tools = ["cmake", "make", *([_CROSS_COMPILER, _EMULATOR] if aarch64 else ["c++"])]
-    return [tool for tool in tools if not shutil.which(tool)]
-
-
 def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classifier:
     """Build the example with the layers that these networks need. ncnn's build is cached."""
-    if missing := missing_tools(aarch64=aarch64):
-        raise InputError(f"Building the C++ example needs {', '.join(missing)}.", "Install them.")
+    require_tools(aarch64=aarch64)
     lines = [line for path in params for line in read_param(path)]
     layers = _LAYERS | {line.operator.lower() for line in lines}
     if any(line.number(_INT8_SETTINGS.get(line.operator, -1)) for line in lines):
         layers |= _INT8_LAYERS
-    common = ["-DCMAKE_BUILD_TYPE=Release", *(_CROSS if aarch64 else ())]
+    common = ["-DCMAKE_BUILD_TYPE=Release", *(CROSS if aarch64 else ())]
     key = [_SHA256, sorted(layers), _OFF, _QUICKER, common]
     ncnn = cached_folder("ncnn", key, lambda folder: _build_ncnn(folder, layers, common))
 
@@ -110,19 +93,19 @@ def build_classifier(params: Iterable[Path], *, aarch64: bool = False) -> Classi
         with tempfile.TemporaryDirectory() as scratch:
             shutil.unpack_archive(ncnn / "ncnn.tar", scratch, filter="data")
             (package,) = Path(scratch).glob("lib*/cmake/ncnn")
-            _cmake(shipped("cpp"), Path(scratch, "build"), [*common, f"-Dncnn_DIR={package}"])
+            cmake(shipped("cpp"), Path(scratch, "build"), [*common, f"-Dncnn_DIR={package}"])
             shutil.copy(Path(scratch, "build", "classify"), folder)
 
     sources = [file_digest(file) for file in sorted(shipped("cpp").glob("*.*"))]
     program = str(cached_folder("classify", [key, sources], build_example) / "classify")
-    emulator = [_EMULATOR, "-L", "/usr/aarch64-linux-gnu"] if aarch64 else []
+    emulator = EMULATOR if aarch64 else ()
     return Classifier([*emulator, program])
 
 
 def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
     announce(f"Building {_RELEASE} from its source, this once. It takes a few minutes.")
     with tempfile.TemporaryDirectory() as scratch:
-        with tarfile.open(fileobj=io.BytesIO(_download())) as archive:
+        with tarfile.open(fileobj=io.BytesIO(from_pypi(_RELEASE, _SHA256))) as archive:
             archive.extractall(scratch, filter="data")
         source, prefix = Path(scratch, _RELEASE), Path(scratch, "installed")
         cmake_file = source / "src/CMakeLists.txt"
@@ -134,39 +117,8 @@ def _build_ncnn(folder: Path, layers: set[str], common: list[str]) -> None:
             *(["-DNCNN_INT8=ON"] if layers >= _INT8_LAYERS else []),  # the last word counts
             f"-DCMAKE_INSTALL_PREFIX={prefix}",
         ]
-        _cmake(source, Path(scratch, "build"), [*common, *options], target="install")
+        cmake(source, Path(scratch, "build"), [*common, *options], target="install")
         shutil.make_archive(str(folder / "ncnn"), "tar", prefix)
-
-
-def _download() -> bytes:
-    """Download ncnn's source without pip, which fails on the archive's version stamp."""
-    index = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/ncnn/"
-    try:
-        with urllib.request.urlopen(index, timeout=60) as page:
-            listing = page.read().decode()
-        links = re.findall(rf'href="([^"]*{re.escape(_RELEASE)}\.tar\.gz)', listing)
-        with urllib.request.urlopen(urljoin(index, links[0]), timeout=300) as file:
-            archive: bytes = file.read()
-    except (OSError, IndexError) as error:
-        raise InputError(
-            f"Cannot download {_RELEASE}.tar.gz from Python's registry ({error}).",
-            "Check the network, or PIP_INDEX_URL.",
-        ) from error
-    if hashlib.sha256(archive).hexdigest() != _SHA256:
-        raise CheckError(f"{_RELEASE}.tar.gz does not match its checksum.", "Try again.")
-    return archive
-
-
-def _cmake(source: Path, build: Path, options: list[str], target: str = "all") -> None:
-    _run(["cmake", "-S", str(source), "-B", str(build), *options])
-    _run(["cmake", "--build", str(build), "--parallel", str(usable_cores()), "--target", target])
-
-
-def _run(command: list[str]) -> str:
-    child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if child.returncode:
-        raise CheckError(f"{Path(command[0]).name} failed: {child.stderr[-1500:]}")
-    return child.stdout
 
 
 def _parsed(cells: list[str]) -> Classified:

@@ -96,7 +96,7 @@ class PeopleMethods(LibraryBase):
             The `People` with that one person.
 
         Example:
-            library.merge_people(1, 7)
+            library.merge_people(1, 2)
         """
         from cookbook.photos.faces.decisions import merge_people
 
@@ -116,7 +116,7 @@ class PeopleMethods(LibraryBase):
             The `People` with both.
 
         Example:
-            library.split_person(1, "~/Pictures/twin.jpg")
+            library.split_person(1)
         """
         from cookbook.photos.faces.decisions import split_person
 
@@ -137,7 +137,7 @@ class PeopleMethods(LibraryBase):
             The `People` with those.
 
         Example:
-            library.hide_people(9)
+            library.hide_people(3)
         """
         from cookbook.photos.faces.decisions import hide_person
 

@@ -52,6 +52,20 @@ def test_each_stock_quantizer_runs_beside_ours(cli):
     assert len(unrepaired) == 4 and all(row["ours_top_1"] > row["peer_top_1"] for row in unrepaired)
 
 
+@pytest.mark.release
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [
+        ("people", "the same without --faces"),
+        ("serve", "the text tower alone, as a search loads it"),
+        pytest.param("app", "cookbook index", marks=pytest.mark.native),
+    ],
+)
+def test_faces_the_page_and_the_app_are_timed_beside_their_peers(cli, tiny_bundle, name, peer):
+    first, second = cli.json("bench", name, "--small", "--bundle", tiny_bundle.folder)["rows"]
+    assert first["peer"] == peer and min(first["speedup"], second["speedup"]) > 0
+
+
 def test_recall_leaves_out_the_photos_that_tuned(cli, tiny_bundle, tmp_path):
     demo = demo_captions()
     rows = zip(demo.photos[:5] * 2, demo.captions, strict=False)

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from cookbook.backends.config import Correction
 from cookbook.bundle.diff import diff_snapshots, fields
-from cookbook.bundle.snapshot import SearchSnapshot, all_costs
+from cookbook.bundle.snapshot import FaceSnapshot, SearchSnapshot, all_costs
 from cookbook.bundle.snapshot_file import parse_snapshot, snapshot_text
 from cookbook.core.schema import Section, field_costs
+from cookbook.resolve import find_snapshot
 
 from edits import (
     DEFAULT,
@@ -65,11 +66,32 @@ def test_each_field_moves_just_its_identities_and_has_its_effect(base, key, data
             assert set(change.effects) == outcome.effects
 
 
+@pytest.mark.parametrize(
+    "key", [key for key in declared(FaceSnapshot) if key.startswith(("det", "emb", "ali", "mat"))]
+)
+def test_a_faces_field_costs_a_reindex_just_where_it_moves_the_version(key):
+    def replaced(section, name, *inner):
+        value = getattr(section, name)
+        value = replaced(value, *inner) if inner else None if value is not None else True
+        return section.model_copy(update={name: value})
+
+    if ".quantization." in key or ".correction." in key:
+        assert (
+            all_costs()[key].effects == all_costs()[f"image_tower.{key.partition('.')[2]}"].effects
+        )
+        return
+    other = replaced(base := find_snapshot("faces"), *key.split("."))
+    assert (other.feature_version != base.feature_version) == (
+        "reindex" in all_costs()[key].effects
+    )
+
+
 def test_the_effects_are_those_of_the_declared_fields():
     class Later(SearchSnapshot):
         novelty: int | None = None
 
-    assert set(all_costs()) == {*declared(SearchSnapshot), *declared(type(NETWORK))}
+    kinds = (SearchSnapshot, type(NETWORK), FaceSnapshot)
+    assert set(all_costs()) == {key for kind in kinds for key in declared(kind)}
     with pytest.raises(TypeError, match="novelty declares no Cost"):
         field_costs(Later)
 

@@ -45,11 +45,13 @@ def parity(found: BaseSnapshot) -> str:
 @block("09")
 def thresholds(found: BaseSnapshot) -> str:
     columns = [f"{rate}, % at the first's threshold" for rate in ("FAR", "FRR")]
-    columns.append("the first's FAR, % at that")
+    columns += ["the first's FAR, % at that", "its own FRR, % at that"]
     lines = [[f"`{name}`", *map(row.get, columns)] for name, row in found["carried"].items()]
-    head = "Features|False accepts|False rejects|ResNet-18's false accepts at their threshold"
+    head = (
+        "Features|False accepts|False rejects|At its own threshold: accepts of `faces`|Its rejects"
+    )
     eer = estimate(found["rates"]["eer"], digits=2)
-    return f"{table(head, lines)}\n\nResNet-18's equal error rate on all 40 is {eer}."
+    return f"{table(head, lines)}\n\nBy cosine, the equal error rate of `faces` on all 40 is {eer}."
 
 
 @block("tracking")

@@ -120,15 +120,67 @@ def query(rows: Rows) -> str:
 @block("collection")
 def collection(rows: Rows) -> str:
     lines = [
-        [_case(row).capitalize(), short(row["ours_ms"]), *_peer(row)[:2], _times_as_long(row)]
+        [_sentence(row), short(row["ours_ms"]), *_peer(row)[:2], _times_as_long(row)]
         for row in rows
     ]
     return table("|ms|Beside|Its ms|Ratio of the times [range]", lines)
 
 
+@block("faces", "faces-orl")
+def faces(*runs: Rows) -> str:
+    def cells(name: str, rows: Rows) -> Iterator[list[str]]:
+        for case, group in groupby(rows, _case):
+            for at, row in enumerate(group):
+                found = "{:.2f} [{:.2f}, {:.2f}]".format(row["percent"], *row["interval"])
+                yield [
+                    "" if at else f"{name}: {case}" if "false" not in case else case,
+                    row["figure"],
+                    found,
+                ]
+
+    lines = [line for pair in zip(("LFW", "ORL"), runs, strict=True) for line in cells(*pair)]
+    return table("Sample|Figure|Percent", lines)
+
+
+@block("people")
+def people(rows: Rows) -> str:
+    quality = "a pair precision of {ours_pair_precision}% and a recall of {ours_pair_recall}%"
+    return f"{_with_memory(rows)}\n\n3,000 of the many have {quality.format(**rows[1])}."
+
+
+@block("app")
+def app(rows: Rows) -> str:
+    return f"{_with_memory(rows)}\n\nThey share {rows[1]['top_10_shared']:g} of their best 10."
+
+
+def _with_memory(rows: Rows) -> str:
+    lines = [
+        [
+            *(_sentence(row), short(row["ours_ms"]), short(row["ours_peak_mb"])),
+            *(*_peer(row)[:2], short(row["peer_peak_mb"]), _times_as_long(row)),
+        ]
+        for row in rows
+    ]
+    return table("|ms|Peak MB|Beside|Its ms|Its MB|Ratio of the times [range]", lines)
+
+
+@block("serve")
+def serve(rows: Rows) -> str:
+    memory = (
+        "Over {ours_requests:,} requests, half of them queries and half thumbnails, private memory "
+        "peaks at {ours_first_tenth_mb:.0f} MB in the first tenth, and {ours_last_tenth_mb:.0f} in "
+        "the last."
+    )
+    return f"{collection(rows)}\n\n{memory.format(**rows[0])}"
+
+
 def _times_as_long(row: dict[str, Any]) -> str:
     most, least = (1 / ratio for ratio in row["speedup_range"])
     return f"{1 / row['speedup']:.2f}x [{least:.2f}, {most:.2f}]"
+
+
+def _sentence(row: dict[str, Any]) -> str:
+    return _case(row)[0].upper() + _case(row)[1:]
 
 
 def _beside_peers(command: str, unit: str, rows: Rows) -> str:

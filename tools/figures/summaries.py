@@ -6,7 +6,7 @@ from cookbook.lab.notebooks import find_notebooks
 from tools.figures.pages import block, estimate, table
 
 _CHAPTERS = {notebook.name[:2]: notebook.name for notebook in find_notebooks([])}
-_ADVISED = ("01", "02", "03", "04", "05", "07", "10", "11", "12", "13", "14", "15")
+_ADVISED = ("01", "02", "03", "04", "05", "07", "10", "11", "12", "13", "14", "15", "17", "18")
 
 
 @block("recall", "tower", "index", "query", "search", "gallery", shows_commands=False)
@@ -36,7 +36,8 @@ def headlines(*runs: Any) -> str:
 
 @block(*_ADVISED, shows_commands=False)
 def advice(*runs: Any) -> str:
-    export, micro, ncnn, int8, search, drift, tracks, large, video, split, cnn, merging = runs
+    export, micro, ncnn, int8, search, drift, tracks, large, video, split, cnn, *later = runs
+    merging, faces, app = later
     mistakes = {name: row["cosine_min"] for name, row in export["mistakes"].items()}
     lost = {name: row["1 - cosine"] for name, row in int8["lesson"].items()}
     top_1 = {name: row["score"]["value"] for name, row in cnn["stock"].items()}
@@ -178,6 +179,21 @@ def advice(*runs: Any) -> str:
             f"At 192 pixels the mean cosine is {1 - smaller:.2f}, and with merged tokens "
             f"{1 - merged:.2f}",
             "Merge tokens",
+        ),
+        (
+            "17",
+            "Crop the detector's box",
+            "On tilted faces the equal error rate is {cropped}%, and aligned {aligned}%".format(
+                **faces["equal_error_rate"]
+            ),
+            "Align by the landmarks",
+        ),
+        (
+            "18",
+            "Use the platform's own tokenizer, resize and decoder",
+            f"Zeros for padding give a mean cosine of {app['mistakes']['padded with zeros']:.2f}, "
+            f"and a photo on its side {app['mistakes']['rotation ignored']:.2f}",
+            "Hold a port to the bundle's probes",
         ),
     ]
     lines = ([*cells, f"[{at}](../notebooks/{_CHAPTERS[at]}.ipynb)"] for at, *cells in rows)
