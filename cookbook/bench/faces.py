@@ -52,7 +52,7 @@ def run(request: Request) -> list[Row]:
 
     with quietly():  # it would name each photo with a bystander
         faces = dict(zip(named, map(main_face, named), strict=True))
-    rows = []
+    rows: list[Row] = []
     for people, case in ((everyone[1::2], "other people"), (everyone, "people, with the tuned on")):
         own = {path: faces[path] for path in named if named[path] in people}
         found = {path: face for path, face in own.items() if face}

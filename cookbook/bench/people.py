@@ -27,7 +27,7 @@ def run(request: Request) -> list[Row]:
 
 
 def _indexing(request: Request, scratch: Path) -> Row:
-    photos = request.photos or _with_faces(scratch / "photos", 2 if request.small else 64)
+    photos = request.photos or _with_faces(scratch / "photos", 2 if request.small else 100)
     flags = {"with": ["--faces-bundle", request.faces_bundle.folder], "without": []}
 
     def command(kind: str, turn: object) -> list[str]:

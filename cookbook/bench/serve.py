@@ -57,7 +57,7 @@ def run(request: Request) -> list[Row]:
                 seen.append(memory())
     tenth = asked // 10
     flat = {"ours_first_tenth_mb": max(seen[:tenth]), "ours_last_tenth_mb": max(seen[-tenth:])}
-    case = f"serve: a query for 60 hits among {size:,} made-up photos, over HTTP"
+    case = f"serve: a query for 30 hits among {size:,} made-up photos, over HTTP"
     extra = flat | {"ours_requests": 2 * len(seen)}
     return [compare(case, peer, times["ours"], times[peer]) | extra for peer in peers]
 

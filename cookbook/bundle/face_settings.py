@@ -19,6 +19,7 @@ class FaceDetection(Section):
     scan_side: Annotated[Side, Cost("other small faces are found")]
     tile_overlap: Annotated[int, Field(ge=0, le=96), Cost("other faces are cut by a tile's edge")]
     candidate_score: Annotated[Share, Cost("other boxes get a closer look")]
+    company_score: Annotated[Share, Cost("other boxes do so beside a face of their size")]
     # The side of that closer look, in widths of the face.
     close_up: Annotated[float, Field(ge=1, le=10), Cost("landmarks are found at another size")]
     least_score: Annotated[Share, Cost("other boxes count as faces")]  # in the close-up

@@ -190,7 +190,6 @@ def serve(parser: Parser) -> Call:
     def call(library: Path, **keywords: Any) -> Iterator[Report]:
         with needs_extra("serve", "Serving the page"):
             from cookbook.web.server import listening
-        release_large_blocks_at_once()
         with listening(cookbook.Library(library), **keywords) as server:
             yield PlainReport({"address": server.address}, [server.address])
             server.run()

@@ -24,7 +24,9 @@ def flatten(image: Image.Image, background: tuple[int, int, int]) -> Image.Image
 
 def to_srgb(image: Image.Image, profile: object) -> Image.Image:
     transform = _transform(profile, image.mode) if isinstance(profile, bytes) else None
-    return transform.apply(image) if transform else image.convert("RGB")
+    if transform:
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

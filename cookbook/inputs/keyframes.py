@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, BinaryIO
 
-import numpy as np
 from PIL import Image
 
 from cookbook.inputs.capture import Capture, Source
@@ -39,8 +38,9 @@ def sample_video(stream: BinaryIO, preprocessing: Sizing) -> list[Decoded]:
         for part in range(count):
             if reached := _frame_at(video, length * (part + 0.5) / count):
                 second, image = round(reached[0], 2), Image.fromarray(upright(reached[1]))
-                pixels = np.asarray(fitted(image, preprocessing))
-                found[second] = Decoded(pixels, image.size, capture, second, length)
+                found[second] = Decoded(
+                    fitted(image, preprocessing), image.size, capture, second, length
+                )
     if not found:
         raise PhotoError("it holds no frame that can be read")
     return list(found.values())

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,11 +60,16 @@ class PhotoError(Exception):
 
 @dataclass(frozen=True)
 class Decoded:
-    pixels: Pixels  # (height, width, 3): upright, sRGB, at the model's size
+    image: Image.Image  # upright, sRGB, at the model's size
     size: tuple[int, int]  # the photo's own width and height, as displayed
     capture: Capture
     second: float | None = None  # in a video
     duration: float | None = None
+    also: "Decoded | None" = None  # the same decode in another size, if that was asked for
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        return np.asarray(self.image)
 
 
 @dataclass(frozen=True)
@@ -121,9 +127,9 @@ def check_file_size(size: int) -> None:
         raise PhotoError(f"the file is over the limit of {MAX_FILE_MB} MB")
 
 
-def decode_photo(stream: BinaryIO, preprocessing: Sizing) -> Decoded:
+def decode_photo(stream: BinaryIO, preprocessing: Sizing, also: Bounded | None = None) -> Decoded:
     with as_photo_error():
-        return decode_image(open_image(stream), preprocessing)
+        return decode_image(open_image(stream), preprocessing, also)
 
 
 def peek_capture(stream: BinaryIO, *, quickly: bool = False) -> Capture:
@@ -155,9 +161,12 @@ def as_photo_error() -> Iterator[None]:
 
 def to_tensor(pixels: Pixels, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """Normalise to the `(1, 3, height, width)` array that an image tower takes."""
-    scaled = (pixels * preprocessing.rescale).astype(np.float32)
-    mean, std = np.array([preprocessing.mean, preprocessing.std], np.float32)
-    return np.ascontiguousarray(((scaled - mean) / std).transpose(2, 0, 1)[None])
+    tensor = np.empty((1, 3, *pixels.shape[:2]), np.float32)
+    tensor[0] = np.ascontiguousarray(pixels.transpose(2, 0, 1)) * preprocessing.rescale
+    mean, std = np.array([preprocessing.mean, preprocessing.std], np.float32)[..., None, None]
+    tensor -= mean
+    tensor /= std
+    return tensor
 
 
 def photo_tensor(
@@ -174,7 +183,7 @@ def open_image(stream: BinaryIO) -> Image.Image:
     return JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, "r", _FORMATS)
 
 
-def decode_image(image: Image.Image, preprocessing: Sizing) -> Decoded:
+def decode_image(image: Image.Image, preprocessing: Sizing, also: Bounded | None = None) -> Decoded:
     width, height = image.size
     # A HEIF's draft is its thumbnail, if that is the same picture.
     if isinstance(preprocessing, Bounded):
@@ -197,12 +206,13 @@ def decode_image(image: Image.Image, preprocessing: Sizing) -> Decoded:
         upright = flatten(image, preprocessing.background)
         if turn is not None:
             upright = upright.transpose(turn)
-        small = fitted(upright, preprocessing)
+        small, other = fitted(upright, preprocessing), fitted(upright, also) if also else None
         del image, upright
 
     if turn not in (None, _UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4]):
         width, height = height, width
-    return Decoded(np.asarray(to_srgb(small, profile)), (width, height), capture)
+    second = Decoded(to_srgb(other, profile), (width, height), capture) if other else None
+    return Decoded(to_srgb(small, profile), (width, height), capture, also=second)
 
 
 def _least_size(preprocessing: Preprocessing) -> tuple[int, int]:

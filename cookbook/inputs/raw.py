@@ -33,8 +33,8 @@ def decode_raw(stream: BinaryIO, preprocessing: Sizing) -> Decoded:
         capture = _own_capture(stream) or read_capture(preview)
         if turn:
             preview.getexif()[ExifTags.Base.Orientation] = turn
-        pixels = decode_image(preview, preprocessing).pixels
-    return Decoded(pixels, size[::-1] if turn in (6, 8) else size, replace(capture, kind="raw"))
+        image = decode_image(preview, preprocessing).image
+    return Decoded(image, size[::-1] if turn in (6, 8) else size, replace(capture, kind="raw"))
 
 
 def peek_raw(stream: BinaryIO) -> Capture:

@@ -68,7 +68,7 @@ def made_up_faces(count: int, seed: int = 0) -> tuple[Floats, NDArray[Any]]:
 
     def spread(rows: int, distance: float) -> Floats:
         scale = distance / (2 * _INTRINSIC) ** 0.5
-        return random.standard_normal((rows, _INTRINSIC), np.float32) * scale
+        return np.asarray(random.standard_normal((rows, _INTRINSIC)) * scale, np.float32)
 
     own = spread(people.max() + 1, (_BETWEEN**2 - _WITHIN**2) ** 0.5)[people]
     axes = np.linalg.qr(random.standard_normal((_DIMENSION, _INTRINSIC)))[0].astype(np.float32)

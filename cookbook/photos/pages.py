@@ -48,7 +48,7 @@ def photo_figure(
 
 def as_jpeg(path: Path, side: int, second: float | None = None) -> bytes:
     """Return any file that can be indexed as a browser shows it: upright, in sRGB, without tags."""
-    pixels = load_medium(path, Bounded(side), second).pixels
+    pixels = load_medium(path, Bounded(side), second).pixels  # the image itself has the file's tags
     Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=82)
     return jpeg.getvalue()
 

@@ -1,8 +1,9 @@
 """Cosine search: an int8 scan, then float rescoring of whatever could still win."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -37,6 +38,7 @@ _FLOOR_SLACK = 1e-3  # over twice what rounding the query can add to a ceiling
 _FEW_ROWS = 1000  # scoring so many in float costs less than a large scan
 _KERNEL = _scan.kernels()[0]
 
+_Part = TypeVar("_Part")
 Ranking = tuple[NDArray[np.int64], Floats]
 Structure = Literal["auto", "exact", "approximate"]
 
@@ -133,18 +135,26 @@ class Gallery:
                 ids, scores = self._top_k(uncoded(self._rows.vectors[rows]), unit, k)
                 return rows[ids], scores
 
+        parts = self._in_shards(partial(self._scan_rows, unit, k), threads)
+        if len(parts) == 1:
+            return parts[0]
+        ids, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+        best = np.lexsort((ids, -scores))[:k]
+        return ids[best], scores[best]
+
+    def _in_shards(
+        self, work: Callable[[int, int], _Part], threads: int | None = None
+    ) -> list[_Part]:
+        """Call `work` with the start and the stop of each thread's rows."""
         shards = min(threads or usable_cores(), self._rows.codes.nbytes // _SHARD_BYTES)
         if shards <= 1:
-            return self._scan_rows(unit, k, 0, len(self))
+            return [work(0, len(self))]
         from concurrent.futures import ThreadPoolExecutor
 
         first, *others = pairwise(len(self) * shard // shards for shard in range(shards + 1))
         with ThreadPoolExecutor(len(others)) as pool:
-            running = [pool.submit(self._scan_rows, unit, k, *span) for span in others]
-            parts = [self._scan_rows(unit, k, *first), *(part.result() for part in running)]
-        ids, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
-        best = np.lexsort((ids, -scores))[:k]
-        return ids[best], scores[best]
+            running = [pool.submit(work, *span) for span in others]
+            return [work(*first), *(part.result() for part in running)]
 
     def _cosines(self, rows: NDArray[np.int64], query: ArrayLike) -> Floats:
         """Score chosen rows one by one, so that no cosine depends on the others asked for."""
@@ -188,7 +198,8 @@ class Scan:
             return rows
         if self._reads_codes(rows):
             ceilings = self._ceilings[rows]
-            bar = self._exact(np.sort(rows[np.argpartition(-ceilings, k)[:k]])).min()
+            highest = rows[ceilings >= np.partition(ceilings, -k)[-k]][:k]
+            bar = self._exact(highest).min() if len(highest) == k else -np.inf
             rows = rows[~(ceilings < bar)]
         return rows[np.argsort(-self._exact(rows), kind="stable")[:k]]
 
@@ -220,6 +231,12 @@ class Scan:
 
     @cached_property
     def _ceilings(self) -> Floats:
-        ceilings = np.empty(len(self._gallery), np.float32)
-        _scan.ceilings(_KERNEL, *self._gallery._rows, *self._gallery._frame, self._query, ceilings)
+        gallery = self._gallery
+        ceilings = np.empty(len(gallery), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            rows = CodedRows._make(array[start:stop] for array in gallery._rows)
+            _scan.ceilings(_KERNEL, *rows, *gallery._frame, self._query, ceilings[start:stop])
+
+        gallery._in_shards(fill)
         return ceilings

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _STATIC = Path(__file__).with_name("static")
 _SIDES = {"small": 400, "large": 2000}
 _MOST_HITS, _MOST_IN_A_PAGE, _MOST_BYTES = 20_000, 2000, 65_536
-_FACES_SHOWN = 6
+_FIRST_HITS, _FACES_SHOWN = 30, 6
 _OF_A_HIT = ("id", "kind", "second", "matches", "why", "taken_at", "place")
 
 
@@ -77,7 +77,7 @@ def _search(library: Library, request: Request) -> dict[str, Any]:
     asked = request.query_params
     result = library.search(
         asked.get("q", ""),
-        k := min(_number(request, "k", int) or 60, _MOST_HITS),
+        k := min(_number(request, "k", int) or _FIRST_HITS, _MOST_HITS),
         like=library.photo(asked["like"]).path if "like" in asked else None,
         without=asked.getlist("without"),
     )

@@ -5,6 +5,7 @@ table of pairs is needed.
 """
 
 import heapq
+import math
 from collections.abc import Iterator
 
 import faiss
@@ -14,10 +15,12 @@ from numpy.typing import NDArray
 from cookbook.vectors.embeddings import Floats
 
 Numbers = NDArray[np.int64]
+Edge = tuple[float, int, int]  # the mean squared distance between two groups, and the two
 
+_END: Edge = (math.inf, 0, 0)
 _NEIGHBOURS = 10
 _EXACT_UP_TO = 2000  # groups that ask. More of them repay building a graph index
-_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 16, 48, 32
+_LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 12, 40, 24
 _CHUNK = 4096
 # One face's distance is noisy and two large groups' is not, and their wrong merge costs the most.
 # So the squared limit shrinks by up to this share, as the smaller group grows.
@@ -46,7 +49,9 @@ def group_faces(
     groups = _Groups(vectors, numbers, identities)
     asking = np.unique(numbers if is_new is None else numbers[is_new])
     while len(asking):
-        asking = groups.merge_along(list(groups.neighbours(asking, limit**2)), limit**2)
+        parts = groups.neighbours(asking, limit**2)
+        grown = [group for edges in parts for group in groups.merge_along(edges, limit**2)]
+        asking = np.unique(np.array(grown, np.int64))
     return np.array([groups.root(number) for number in numbers.tolist()])
 
 
@@ -73,47 +78,71 @@ class _Groups:
             group = parents[group]
         return group
 
-    def neighbours(self, asking: Numbers, most: float) -> Iterator[tuple[float, int, int]]:
-        """Yield the mean squared distance to each asking group's nearest, with the two groups."""
+    def neighbours(self, asking: Numbers, most: float) -> Iterator[Iterator[Edge]]:
+        """Yield the edges from each asking group to its nearest, the shortest first.
+
+        They come a connected part of the graph at a time, which keeps the merging in the cache.
+        """
         alive = np.flatnonzero(np.arange(len(self._parents)) == self._parents)
-        variances, width = np.array(self._variances, np.float32), self._centres.shape[1] + 1
-        index: faiss.Index
-        if len(asking) <= _EXACT_UP_TO:
-            index = faiss.IndexFlatL2(width)
-        else:
-            index = faiss.IndexHNSWFlat(width, _LINKS)
-            index.hnsw.efConstruction, index.hnsw.efSearch = _BUILD_EFFORT, _SEARCH_EFFORT
-        # With its spread as one more coordinate, a group's variance counts in its distance.
-        for some in np.split(alive, range(_CHUNK, len(alive), _CHUNK)):
-            index.add(np.column_stack([self._centres[some], np.sqrt(variances[some])]))
-        for own in np.split(asking, range(_CHUNK, len(asking), _CHUNK)):
-            queries = np.pad(self._centres[own], ((0, 0), (0, 1)))
+        variances, found = np.array(self._variances, np.float32), []
+        index = self._index(alive, np.sqrt(variances), exact=len(asking) <= _EXACT_UP_TO)
+        for own in _chunks(asking):
+            queries = np.pad(self._centres[own], ((0, 0), (0, index.d - self._centres.shape[1])))
             squares, rows = index.search(queries, _NEIGHBOURS + 1)
             squares += variances[own, None]
             at, rank = np.nonzero((rows >= 0) & (squares <= most) & (alive[rows] != own[:, None]))
-            ends = own[at].tolist(), alive[rows[at, rank]].tolist()
-            yield from zip(squares[at, rank].tolist(), *ends, strict=True)
+            found.append((squares[at, rank], own[at], alive[rows[at, rank]]))
+        del index
+        squares, a, b = map(np.concatenate, zip(*found, strict=True))
+        _, once = np.unique(np.minimum(a, b) * len(variances) + np.maximum(a, b), return_index=True)
+        parts = _connected_parts(a[once], b[once], len(variances))
+        order = np.lexsort((squares[once], parts))
 
-    def merge_along(self, edges: list[tuple[float, int, int]], most: float) -> Numbers:
+        def edges(rows: Numbers) -> Iterator[Edge]:
+            for some in _chunks(rows):
+                yield from zip(*(column[some].tolist() for column in (squares, a, b)), strict=True)
+
+        yield from map(edges, np.split(once[order], np.flatnonzero(np.diff(parts[order])) + 1))
+
+    def _index(self, groups: Numbers, spreads: Floats, *, exact: bool) -> faiss.Index:
+        def points(some: Numbers) -> Floats:
+            # With its spread as one more coordinate, a group's variance counts in its distance.
+            rows = np.column_stack([self._centres[some], spreads[some]])
+            return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
+
+        width = self._centres.shape[1] // 16 * 16 + 16  # which faiss's quick kernels need
+        index: faiss.Index = faiss.IndexFlatL2(width)
+        if not exact:  # in half floats, so that more of it stays in the CPU's cache
+            index = graph = faiss.IndexHNSWSQ(width, faiss.ScalarQuantizer.QT_fp16, _LINKS)
+            graph.hnsw.efConstruction, graph.hnsw.efSearch = _BUILD_EFFORT, _SEARCH_EFFORT
+            graph.train(points(groups[:_CHUNK]))
+        for some in _chunks(groups):
+            index.add(points(some))
+        return index
+
+    def merge_along(self, edges: Iterator[Edge], most: float) -> set[int]:
         """Merge, and return the groups that grew. An edge is measured again when its turn comes."""
-        heapq.heapify(edges)
         grown, waiting = set(), dict[tuple[int, int], float]()
-        while edges:
-            queued, a, b = heapq.heappop(edges)
-            a, b = sorted((self.root(a), self.root(b)))
-            if a == b or self._conflict(a, b):
+        later, upcoming = [_END], next(edges, _END)  # a heap of the edges that have lengthened
+        while (edge := min(later[0], upcoming)) is not _END:
+            if edge is upcoming:
+                upcoming = next(edges, _END)
+            else:
+                heapq.heappop(later)
+            a, b = sorted((self.root(edge[1]), self.root(edge[2])))
+            if a == b or (a in self._identities and self._conflict(a, b)):
                 continue
             apart = self._centres[a] - self._centres[b]
             gap = float(apart @ apart)
             square = gap + self._variances[a] + self._variances[b]
             if square > most * (1 - _CAUTION * (1 - 1 / min(self._sizes[a], self._sizes[b]))):
                 continue
-            if square <= queued or not edges or square <= edges[0][0]:
+            if square <= max(edge[0], min(later[0], upcoming)[0]):
                 grown.add(self._merge(a, b, gap))
             elif waiting.get((a, b)) != square:  # two large groups have many edges between them
                 waiting[a, b] = square
-                heapq.heappush(edges, (square, a, b))
-        return np.unique(np.array([*map(self.root, grown)], np.int64))
+                heapq.heappush(later, (square, a, b))
+        return set(map(self.root, grown))
 
     def _conflict(self, a: int, b: int) -> bool:
         pairs = zip(self._identities.get(a, ()), self._identities.get(b, ()), strict=False)
@@ -129,6 +158,21 @@ class _Groups:
             self._identities[a] = [*map(max, known, self._identities.get(a, known))]
         self._parents[b] = a
         return a
+
+
+def _connected_parts(a: Numbers, b: Numbers, count: int) -> Numbers:
+    """Return, for each edge, the lowest node that it is connected to."""
+    lowest = np.arange(count)
+    while (lowest[a] != lowest[b]).any():
+        ends = lowest[a], lowest[b]
+        np.minimum.at(lowest, np.maximum(*ends), np.minimum(*ends))
+        while (lowest != lowest[lowest]).any():
+            lowest = lowest[lowest]
+    return lowest[a]
+
+
+def _chunks(numbers: Numbers) -> list[Numbers]:
+    return np.split(numbers, range(_CHUNK, len(numbers), _CHUNK))
 
 
 def halves(vectors: Floats) -> NDArray[np.bool_]:

@@ -1,24 +1,22 @@
 """The stage of indexing that finds faces: resumable, versioned, and also on a cluster."""
 
-import io
 import os
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-
-from PIL import Image
+from typing import NamedTuple
 
 from cookbook.bundle.bundle import Bundle
-from cookbook.bundle.faces import Box
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import announce, track, warn
 from cookbook.core.text import counted
 from cookbook.inputs.capture import Stamp
-from cookbook.inputs.media import Medium, decode_medium, medium_of
+from cookbook.inputs.media import medium_of
+from cookbook.photos.faces.embedders import FaceEmbedder, FoundFace, Located, LocatingEmbedder
 from cookbook.photos.faces.regrouping import regroup
 from cookbook.photos.faces.store import FOLDER, IN_USE, FaceStore, has_faces, opened_faces
 from cookbook.photos.faces.tags import refresh_tags
@@ -26,19 +24,11 @@ from cookbook.photos.faces.upkeep import matching_of, own_bundle, unscanned
 from cookbook.photos.library.database import BUNDLES, bundle_copies
 from cookbook.photos.library.folder import OpenLibrary, keep_copy
 from cookbook.photos.library.indexing import OpenEmbedder
-from cookbook.photos.library.reading import UNREADABLE, Embedder, Failure, stamp_of
+from cookbook.photos.library.reading import Embedder, Failure, stamp_of
 from cookbook.photos.library.recording import IndexCounts, deferred_interrupt
 from cookbook.photos.library.store import Store
 
-_PORTRAIT = (96, 96)
 _COMMIT_SECONDS = 1.0
-
-
-class FoundFace(NamedTuple):
-    box: Box
-    score: float
-    vector: bytes
-    portrait: bytes
 
 
 class _Scan(NamedTuple):
@@ -47,55 +37,42 @@ class _Scan(NamedTuple):
     outcome: list[FoundFace] | Failure
 
 
-class FaceEmbedder:
-    """From a file's bytes to its faces, on this machine or on a cluster's worker."""
-
-    def __init__(self, bundle: Bundle, threads: int) -> None:
-        self._finder, self.threads = bundle.face_finder(callers=threads), threads
-
-    def embed(self, stream: BinaryIO, medium: Medium) -> list[FoundFace] | Failure:
-        try:
-            (photo,) = decode_medium(stream, medium, self._finder.sizing)
-        except UNREADABLE as error:
-            return Failure.of(error)
-        found = []
-        for face in self._finder.find(photo):
-            Image.fromarray(face.aligned).resize(_PORTRAIT).save(jpeg := io.BytesIO(), "JPEG")
-            vector = face.vector.astype("<f4").tobytes()
-            found.append(FoundFace(face.box, face.score, vector, jpeg.getvalue()))
-        return found
-
-    def close(self) -> None:
-        """Nobody waits for longer than one photo takes."""
-
-
 @dataclass
 class FaceStage:
     """Without a bundle, it goes on with the library's own."""
 
     bundle: Bundle | None
+    _located: Located = field(default_factory=dict)
+    _in_use: Bundle = field(init=False)
 
     def begin(self, library: OpenLibrary) -> None:
-        if not self.bundle:
-            return
-        keep_copy(self.bundle, library.folder / FOLDER / BUNDLES / self.bundle.id)
-        version = self.bundle.snapshot.feature_version
+        if self.bundle:
+            self._choose(library, self.bundle)
+        with opened_faces(library.folder) as store:
+            wanted = store.setting("upgrade") or store.setting("bundle_id")
+        self._in_use = own_bundle(library.folder, wanted)
+
+    def embedder(self, bundle: Bundle, threads: int) -> LocatingEmbedder:
+        return LocatingEmbedder(bundle, threads, self._in_use, self._located)
+
+    def _choose(self, library: OpenLibrary, bundle: Bundle) -> None:
+        keep_copy(bundle, library.folder / FOLDER / BUNDLES / bundle.id)
+        version = bundle.snapshot.feature_version
         if not has_faces(library.folder):
-            FaceStore.create(library.folder, {"version": version, "bundle_id": self.bundle.id})
+            FaceStore.create(library.folder, {"version": version, "bundle_id": bundle.id})
         with opened_faces(library.folder, write=True) as store, store.transaction(write=True):
             is_upgrade = version != store.setting("version")
-            store.put_setting("upgrade", self.bundle.id if is_upgrade else "")
+            store.put_setting("upgrade", bundle.id if is_upgrade else "")
             if is_upgrade:
                 warn("This bundle finds other faces. The people stay as they are until it is done.")
             else:
-                store.put_setting("bundle_id", self.bundle.id)
+                store.put_setting("bundle_id", bundle.id)
 
     def finish(
         self, library: OpenLibrary, open_embedder: OpenEmbedder, counts: IndexCounts
     ) -> None:
         with opened_faces(library.folder, write=True) as store:
-            upgrade = store.setting("upgrade")
-            bundle = own_bundle(library.folder, upgrade or store.setting("bundle_id"))
+            upgrade, bundle = store.setting("upgrade"), self._in_use
             snapshot, counts.faces = bundle.snapshot, 0
             version, state = snapshot.feature_version, f"{bundle.id} {library.active().revision}"
             photos = (
@@ -106,7 +83,9 @@ class FaceStage:
             is_whole = True
             if photos:
                 store.verify()
-                with open_embedder(bundle, FaceEmbedder) as embedder:
+                with open_embedder(
+                    bundle, partial(FaceEmbedder, located=self._located)
+                ) as embedder:
                     scans = _scans(library.store, photos, embedder)
                     counts.faces, is_whole = _record(store, version, scans, embedder)
             with store.transaction(write=True):

@@ -32,7 +32,13 @@ def first_year(database: Database) -> int | None:
 
 
 def people_named(database: Database) -> list[str]:
-    return [name for (name,) in database.rows("SELECT DISTINCT name FROM faces")]
+    # It steps from name to name, where DISTINCT would read every tag.
+    query = """WITH RECURSIVE known (name) AS (
+            SELECT min(name) FROM faces UNION ALL
+            SELECT (SELECT min(name) FROM faces WHERE name > known.name) FROM known
+            WHERE name NOT NULL
+        ) SELECT name FROM known WHERE name NOT NULL"""
+    return [name for (name,) in database.rows(query)]
 
 
 def cameras_named(database: Database) -> list[str]:

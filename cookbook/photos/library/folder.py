@@ -1,8 +1,10 @@
 """A library on disk: the database, its own copies of bundles, and its gallery files."""
 
 import fcntl
+import os
 import shlex
 import shutil
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from cookbook.core.errors import DamagedError, InputError, similar_path
 from cookbook.core.files import FILE_IN_BUNDLE, PARTIAL
+from cookbook.inputs.capture import Stamp
 from cookbook.photos.library.database import BUNDLES, bundle_copies
 from cookbook.photos.library.store import Active, Store
 
@@ -97,6 +100,24 @@ def reading_library(folder: Path) -> Iterator[OpenLibrary]:
     _require_library(folder)
     with closing(Store(folder / _DATABASE)) as store:
         yield OpenLibrary(folder, store)
+
+
+class HeldLibrary:
+    """For many searches: the database stays open, with its caches, until its file changes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: tuple[object, OpenLibrary] | None = None
+
+    def current(self) -> OpenLibrary:
+        _require_library(self._folder)
+        status = (self._folder / _DATABASE).stat()
+        stamp = os.getpid(), status.st_ino, Stamp.of(status)  # a fork must not share a connection
+        if not self._held or self._held[0] != stamp:
+            library = OpenLibrary(self._folder, Store(self._folder / _DATABASE))
+            weakref.finalize(library, library.store.close)
+            self._held = stamp, library
+        return self._held[1]
 
 
 @contextmanager

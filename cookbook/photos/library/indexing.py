@@ -55,6 +55,9 @@ class Stage(Protocol):
     def begin(self, library: OpenLibrary) -> None:
         """Record what was asked for, so that an interrupted run remembers it."""
 
+    def embedder(self, bundle: Bundle, threads: int) -> LocalEmbedder:
+        """Return one that also starts on its work, while each photo is decoded anyway."""
+
     def finish(
         self, library: OpenLibrary, open_embedder: OpenEmbedder, counts: IndexCounts
     ) -> None: ...
@@ -152,7 +155,8 @@ def index_folders(
         if to_read:
             describe_all(store, work, threads or usable_cores())
             group_places(store, bundle, warns=False)
-            with open_embedder(bundle, LocalEmbedder) as embedder:
+            kind = stage.embedder if stage and not (upgrading or scheduler) else LocalEmbedder
+            with open_embedder(bundle, kind) as embedder:
                 reader = PhotoReader(embedder, store, version, snapshot.preprocessing)
                 (recorder := Recorder(store, reader, version, counts)).read_all(work)
             _look_where_photos_left(store, survey, recorder.moved_from, exclusions)

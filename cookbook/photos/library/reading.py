@@ -85,7 +85,7 @@ class LocalEmbedder:
 
     def embed(self, stream: BinaryIO, medium: Medium) -> Content | Failure:
         try:
-            first, *later = decode_medium(stream, medium, self._preprocessing)
+            first, *later = self._decode(stream, medium)
         except UNREADABLE as error:
             return Failure.of(error)
         kept = [first]
@@ -94,6 +94,9 @@ class LocalEmbedder:
                 kept.append(frame)
         vectors = {frame.second: self._encoder.embed_pixels(frame.pixels) for frame in kept}
         return Content(first.capture, _looks(first), vectors, is_embedded=True)
+
+    def _decode(self, stream: BinaryIO, medium: Medium) -> list[Decoded]:
+        return decode_medium(stream, medium, self._preprocessing)
 
     def close(self) -> None:
         """Nobody waits for longer than one photo takes."""

@@ -344,18 +344,33 @@ class Store(Database):
 
     def photos(self, photo_id: int | None = None) -> list[Photo]:
         """Return one photo's files, or all that are embedded, as they were when last indexed."""
-        # Bound, so that a search's lookups compile one statement.
-        only, given = ("NOT waiting", []) if photo_id is None else ("photo_id = ?", [int(photo_id)])
-        query = f"""SELECT path, size, mtime_ns / 1e9, width, height, label,
-                (SELECT name FROM place_spots JOIN places ON place_id = places.id
-                    WHERE places.kind = 'country' AND spot = files.spot),
+        if photo_id is not None:
+            return self.copies_of([int(photo_id)])[photo_id]
+        return [photo for _, photo in self._photos("NOT waiting")]
+
+    def copies_of(self, photo_ids: Sequence[int]) -> dict[int, list[Photo]]:
+        copies: dict[int, list[Photo]] = {photo_id: [] for photo_id in photo_ids}
+        for photo_id, photo in self._photos(f"photo_id {_LISTED}", json.dumps(photo_ids)):
+            copies[photo_id].append(photo)
+        return copies
+
+    def _photos(self, only: str, *given: object) -> list[tuple[int, Photo]]:
+        query = f"""SELECT photo_id, path, size, mtime_ns / 1e9, width, height, label,
+                spot,
                 iif(waiting, 'w' || id, substr(digest, 1, {_KEY_DIGITS})),
                 taken_at, taken_at_source, lat, lon,
                 (SELECT json_group_array(name) FROM faces WHERE faces.path = files.path),
                 taken_until, rating, favourite, camera, kind
             FROM files JOIN photos ON photo_id = id LEFT JOIN spots USING (spot)
             WHERE NOT missing AND {only} ORDER BY path"""
-        return [_photo(row) for row in self.rows(query, *given)]
+        rows = self.rows(query, *given)
+        countries = {spot: self._country(spot) for spot in {row[7] for row in rows}}
+        return [(row[0], _photo((*row[1:7], countries[row[7]], *row[8:]))) for row in rows]
+
+    def _country(self, spot: int | None) -> Any:
+        query = """SELECT name FROM place_spots CROSS JOIN places ON place_id = places.id
+            WHERE spot = ? AND kind = 'country'"""
+        return None if spot is None else self.value(query, spot)
 
     def id_of_key(self, key: str) -> int | None:
         found: int | None = None
@@ -412,7 +427,7 @@ def _known_file(row: tuple[Any, ...]) -> KnownFile:
 def _photo(row: Any) -> Photo:
     path, *known = row[:8]
     taken_at, source, lat, lon, people, until, rating, favourite, camera, kind = row[8:]
-    names = tuple(sorted(json.loads(people)))
+    names = tuple(sorted(json.loads(people))) if people != "[]" else ()
     capture = Capture(
         taken_at, source, lat, lon, names, until, rating, bool(favourite), camera, kind
     )

@@ -1,9 +1,10 @@
 """From a parsed query and its vectors to ranked hits, in one view of the library."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,7 +29,10 @@ if TYPE_CHECKING:
 
 # Cosines between photos spread about three times as far as those to a sentence.
 _EXAMPLE_SHARE = 1 / 3
+_PAGE = 20
 _AVOIDED_SHARE = 0.5  # of its vector, taken away to find candidates without it
+
+_Cosine = TypeVar("_Cosine", float, Values)
 
 
 class Vectors(NamedTuple):
@@ -63,6 +67,7 @@ class Answering:
         self._is_by_example = text is None and example is not None
         self._uses_words = text is not None and self.settings.weights.words > 0
         self._files: dict[int, Photo | None] = {}
+        self._copies: dict[int, list[Photo]] = {}
         self._gone: set[int] = set()  # since the last `index`
 
     def hits(self, k: int | None) -> list[Hit]:
@@ -141,8 +146,9 @@ class Answering:
         matches, found = self._matches, [np.empty(0, np.int64)]
         levels = ranking.levels_of([*matches.signals.values(), matches.words.signal, matches.fits])
         avoiding = self._avoiding
-        for level in np.flatnonzero(np.bincount(levels[matches.allowed])):
-            among = matches.allowed & (levels == level)
+        for level in np.flatnonzero(np.bincount(levels)) if levels.any() else (0,):
+            if not (among := matches.allowed & (levels == level)).any():
+                continue
             if self._direction is None:
                 found.append(self._newest[among[self._newest]][:count])
                 continue
@@ -161,7 +167,10 @@ class Answering:
         cosines: Values = self.pool.cosines(labels, vector).astype(float)
         if not np.isfinite(cosines).all():
             raise FloatingPointError("a stored vector is not a number")
-        return self.snapshot.model.logit_scale * cosines + self.snapshot.model.logit_bias
+        return self._logit(cosines)
+
+    def _logit(self, cosine: _Cosine) -> _Cosine:
+        return self.snapshot.model.logit_scale * cosine + self.snapshot.model.logit_bias
 
     def _shows_avoided(self, labels: Ids) -> Mask:
         if self.vectors.avoided is None:
@@ -197,11 +206,9 @@ class Answering:
         weight = self.settings.weights.freshness if has_freshness else 0.0
         found: dict[int, tuple[dict[str, float], Photo, int]] = {}
         bar = -np.inf
-        for at in scored.order.tolist():
-            shares = {name: float(share[at]) for name, share in scored.shares.items()}
+        for label, shares in self._in_order(scored):
             if len(found) >= k and (not weight or sum(shares.values()) + weight < bar):
                 break
-            label = int(scored.labels[at])
             photo_id = int(self.pool.owners[label])
             stack = int(self.pool.bursts[photo_id]) if self._stacks_bursts else photo_id
             if stack in found or not (photo := self._file_of(photo_id)):
@@ -210,50 +217,63 @@ class Answering:
             fresh = ranking.freshness_signal(age, self.settings.freshness_half_life_days)
             found[stack] = shares | {"freshness": weight * float(fresh)}, photo, label
             if len(found) == k:
-                bar = sum(shares.values())
+                bar = min(sum(each[0].values()) for each in found.values())
         # A tie goes to the photo that was taken last, and then to the newer file.
         ranked = sorted(
             found.values(),
             key=lambda each: (sum(each[0].values()), each[1].capture.taken_at or "", each[1].mtime),
             reverse=True,
         )
-        return [self._hit(*each) for each in ranked[:k]]
+        labels = np.array([label for *_, label in ranked[:k]], np.int64)
+        columns = (
+            [None] * len(labels) if vector is None else self.pool.cosines(labels, vector).tolist()
+            for vector in self.vectors
+        )
+        rows = zip(ranked, zip(*columns, strict=True), strict=False)
+        return [self._hit(*each, cosines) for each, cosines in rows]
 
-    def _hit(self, shares: dict[str, float], photo: Photo, label: int) -> Hit:
-        matches, (text, _, example) = self._matches, self.vectors
-        photo_id, labels = int(self.pool.owners[label]), np.array([label])
+    def _in_order(self, scored: _Scored) -> Iterator[tuple[int, dict[str, float]]]:
+        """Yield each label with its shares. Their files are looked up a page at a time."""
+        for start in range(0, len(scored.order), _PAGE):
+            page = scored.order[start : start + _PAGE]
+            self._copies = self.store.copies_of(self.pool.owners[scored.labels[page]].tolist())
+            rows = np.transpose([share[page] for share in scored.shares.values()]).tolist()
+            for label, row in zip(scored.labels[page].tolist(), rows, strict=True):
+                yield label, dict(zip(scored.shares, row, strict=True))
+
+    def _hit(
+        self, shares: dict[str, float], photo: Photo, label: int, cosines: tuple[float | None, ...]
+    ) -> Hit:
+        matches, (text, avoided, example) = self._matches, cosines
+        photo_id, thresholds = int(self.pool.owners[label]), self.snapshot.thresholds
         others = self._others(photo_id)
         why = hits.condition_reasons(self.query, matches, photo_id, photo)
         if shares["words"] or any(flags[photo_id] for flags in matches.by_label.values()):
             copies = (file.path for file in self.store.photos(photo_id))
             why += matches.words.reasons([*copies, *others])
         why += hits.freshness_reasons(shares["freshness"], self.settings.weights.freshness)
-        is_avoided = bool(self._shows_avoided(labels)[0])
+        is_avoided = avoided is not None and self._logit(avoided) >= thresholds.fair_match
         why += [f"looks like {self.query.avoided}"] if is_avoided else []
         second = None
         if photo.capture.kind == "video" and self._direction is not None:
             second = self.store.value("SELECT second FROM frames WHERE photo_id = ?", label)
-        hit = Hit(
+        why += hits.stack_reasons(photo, second, others)
+        strength = None if text is None else hits.strength_of(self._logit(text), thresholds)
+        if strength:
+            why.insert(0, f"{strength} content match")
+        if example is not None:
+            why.insert(0, f"looks alike, with cosine {example:.3f}")
+        return Hit(
             self.recognition.added_to(photo, photo_id),
             {name: shares[name] for name in SIGNALS},
-            why + hits.stack_reasons(photo, second, others),
+            why,
+            cosine=text if example is None else example,
+            content=strength,
             fits=bool(matches.fits[photo_id]) and not is_avoided,
             is_written=bool(self._written[photo_id]),
             second=second,
             others=others,
         )
-        if text is not None:
-            strength = hits.strength_of(self._logits(labels, text)[0], self.snapshot.thresholds)
-            cosine, why = (
-                self.pool.cosines(labels, text)[0],
-                [f"{strength} content match", *hit.why],
-            )
-            hit = replace(hit, why=why, cosine=float(cosine), content=strength)
-        if example is not None:
-            cosine = self.pool.cosines(labels, example)[0]
-            why = [f"looks alike, with cosine {cosine:.3f}", *hit.why]
-            hit = replace(hit, why=why, cosine=float(cosine))
-        return hit
 
     @cached_property
     def _members(self) -> dict[int, list[int]]:
@@ -290,7 +310,7 @@ class Answering:
 
     def _file_of(self, photo_id: int) -> Photo | None:
         if photo_id not in self._files:
-            copies = self.store.photos(photo_id)
+            copies = self._copies[photo_id]
             self._files[photo_id] = file_on_disk(copies)
             if copies and not self._files[photo_id]:
                 self._gone.add(photo_id)

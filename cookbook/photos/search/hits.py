@@ -116,6 +116,8 @@ def strength_of(logit: float, thresholds: "Thresholds") -> Strength:
 def condition_reasons(query: Query, matches: Matches, photo_id: int, photo: Photo) -> list[str]:
     """A condition that only a folder's name or a keyword meets has that as its reason."""
     reasons, wanted, capture = [], query.wanted, photo.capture
+    if not query.has_conditions:
+        return []
     time, location, _ = (float(signal[photo_id]) for signal in matches.signals.values())
     written = {name for name, flags in matches.by_label.items() if flags[photo_id]}
     if wanted.dates and "time" not in written:

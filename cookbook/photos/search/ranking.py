@@ -1,6 +1,6 @@
 """The arithmetic of reranking, on arrays with one entry a photo."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,17 +25,16 @@ def fit_of(conditions: Mapping[str, Values], weights: "Weights") -> Values:
     return fit
 
 
-def levels_of(signals: Iterable[NDArray[Any]]) -> NDArray[np.int64]:
+def levels_of(signals: Sequence[NDArray[Any]]) -> NDArray[np.int32]:
     """Number the photos, alike where all signals are. Each runs from 0 to 1, in few steps."""
-    levels = None
+    levels = np.zeros(len(signals[0]), np.int32)
     for signal in signals:
-        levels = np.zeros(len(signal), np.int64) if levels is None else levels
-        if len(at := np.flatnonzero(signal)):
+        if signal.min() < signal.max():
+            at = np.flatnonzero(signal > 0)
             steps = np.rint(signal[at] * _STEPS).astype(np.int64)
             numbers = np.cumsum(np.bincount(steps) > 0)
             levels *= numbers[-1] + 1
             levels[at] += numbers[steps]
-    assert levels is not None
     return levels
 
 

@@ -15,9 +15,9 @@ from cookbook.core.text import counted, has_han
 from cookbook.photos.faces.recognition import Recognition, recognising
 from cookbook.photos.library.facts import MonthDay
 from cookbook.photos.library.folder import (
+    HeldLibrary,
     OpenLibrary,
     empty_library,
-    reading_library,
     reporting_damage,
 )
 from cookbook.photos.library.galleries import open_galleries
@@ -49,6 +49,7 @@ class Searcher:
         """Without `prepack_weights` it starts sooner, and answers slower."""
         self._folder, self._prepack, self.exact = folder, prepack_weights, exact
         self.fixed_today, self.personal = today, personal or {}
+        self._library = HeldLibrary(folder)
         self._bundle_id, self._has_warned = "", False
         self._pool: tuple[object, Pool] | None = None
         self._last: tuple[str, Floats] | None = None  # moving a slider runs no model
@@ -113,7 +114,7 @@ class Searcher:
     @contextmanager
     def _view(self) -> Iterator[tuple[OpenLibrary, Recognition]]:
         # One transaction, so that the text tower, the vectors and their ids are of one moment.
-        with reading_library(self._folder) as library, library.store.transaction():
+        with (library := self._library.current()).store.transaction():
             if (bundle_id := library.active().bundle_id) != self._bundle_id:
                 with reporting_damage(folder := library.bundle_folder(bundle_id)):
                     self.side = TextSide(folder, prepack_weights=self._prepack)

@@ -5,7 +5,7 @@ import { People } from "./people.js";
 import { Photos } from "./photos.js";
 import { closeViewer, openViewer } from "./viewer.js";
 
-const PAGE = 60;
+const PAGE = 30; // about a screen
 const POLL_MS = 1500;
 const POLLS_WHILE_INDEXING = 4; // between two refreshes, which take time from the indexer
 

@@ -2,7 +2,7 @@
 
 import { $, addressWith, ask, counted, dateOf, element, nodeCache, pictureOf, say, setChildren } from "./dom.js";
 
-const FIRST_HITS = 60;
+const FIRST_HITS = 30;
 const ENOUGH_OF_THE_REST = 120; // by then, the matches that are missing rank too low to wait for
 
 export class Photos {

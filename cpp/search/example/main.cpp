@@ -11,6 +11,10 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "edge_search.h"
 #include "jpeg.h"
 
@@ -143,6 +147,9 @@ void search(const char* bundle_folder, const char* folder, const char* sentence)
 }  // namespace
 
 int main(int count, char** words) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);  // or it keeps freed weights and pictures, for each thread
+#endif
     try {
         if (count != 4) throw std::runtime_error("Use: edge-search BUNDLE FOLDER SENTENCE");
         search(words[1], words[2], words[3]);

@@ -12,7 +12,7 @@ from PIL import Image
 
 import cookbook
 from cookbook.bundle.writing import copy_with
-from cookbook.photos.faces import grouping
+from cookbook.photos.faces import embedders, grouping
 
 from helpers import killed_at, people_packet, picture, run, write_faces, xmp_packet
 
@@ -86,6 +86,24 @@ def test_new_photos_join_their_groups_and_no_other_face_is_moved(cli, album, gro
     assert all(set(own) <= set(after[key][1]) for key, (_, own) in before.items())
     assert sorted(own for _, own in after.values())[1::2] == [shots(2, range(6)), shots(4, (4, 5))]
     assert cli.json("status", "--verify")["counts"].items() >= {"faces": 16, "people": 4}.items()
+
+
+def test_a_new_photo_without_a_face_is_decoded_once(cli, album, monkeypatch):
+    large = picture(1, (4000, 3000))
+    large.save(album / "landscape.jpg")
+    large.paste(Image.open(album / "1-0.jpg").resize((184, 224)), (2000, 900))
+    large.save(album / "far.jpg")
+    again, real = [], embedders.decode_medium
+    monkeypatch.setattr(embedders, "decode_medium", lambda *a: again.append(a[0].name) or real(*a))
+    snapshot = cookbook.load(cookbook.Library()).snapshot
+    whole = snapshot.changed(preprocessing=snapshot.preprocessing.changed(decode="full"))
+    copy_with(cookbook.load(cookbook.Library()), whole, album.parent / "whole")
+    flags = ["--bundle", album.parent / "whole", "--library", album.parent / "new", "--faces"]
+    assert cli.json("index", album, *flags)["faces"] == 13
+    assert {"far", "1-0"} == {Path(n).stem for n in again} & {"far", "1-0", "landscape", "nobody"}
+    first = cli.json("people", *flags[2:4])["people"][0]
+    (box,) = (face["box"] for face in first["faces"] if "far" in face["path"])
+    assert first["count"] == 5 and box == pytest.approx([2000, 940, 2184, 1124], abs=25)
 
 
 def test_a_named_person_works_in_a_sentence_until_hidden(cli, album, search, groups, id_of):
