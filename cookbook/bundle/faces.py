@@ -25,6 +25,7 @@ _ANCHOR_STRIDE = 4
 _PYRAMID_STEP = 3.0
 _LEAST_SHRINK = 2  # finer tiles would find only faces that are too small to recognise
 _MOSTLY_INSIDE = 0.6
+_LEAST_CONTRAST = 16  # levels of green, in a tile that may hold a face
 _SMALL = 0.06  # of a photo's longer side
 
 
@@ -95,6 +96,8 @@ class FaceDetector:
             level = level.resize(size, Image.Resampling.BILINEAR)
             for left, top in product(*(_starts(n, tile, settings.tile_overlap) for n in size)):
                 cut = level.crop((left, top, left + tile, top + tile))
+                if np.ptp(np.asarray(cut)[::2, ::2, 1]) < _LEAST_CONTRAST:  # sky, or a wall
+                    continue
                 for found in self._detect(cut, settings.company_score):
                     yield found.moved(step, step * complex(left, top))
 

@@ -416,7 +416,7 @@ Snapshot = SearchSnapshot | NetworkSnapshot | FaceSnapshot
 def for_search(snapshot: Snapshot, origin: object) -> SearchSnapshot:
     """Return the snapshot if it has the two towers of photo search, and else refuse it."""
     if not isinstance(snapshot, SearchSnapshot):
-        kind = "for faces" if isinstance(snapshot, FaceSnapshot) else "a single network"
+        kind = "a face model" if isinstance(snapshot, FaceSnapshot) else "a single network"
         raise InputError(
             f"{origin} is {kind}, and this needs the two towers of photo search.",
             "Name photo-search, or export a SigLIP or CLIP checkpoint.",

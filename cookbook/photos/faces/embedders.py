@@ -33,7 +33,7 @@ class LocatingEmbedder(LocalEmbedder):
     def __init__(self, bundle: Bundle, threads: int, faces: Bundle, located: Located) -> None:
         super().__init__(bundle, threads)
         snapshot, self._located = faces.face_snapshot, located
-        self._detector = FaceDetector(snapshot, faces.part("detector").open(1, threads))
+        self._detector = FaceDetector(snapshot, faces.part("detector").open(1, _callers(faces, threads)))
         self._also = Bounded(round(_SIDE_FOR_TILES * snapshot.detection.scan_side), roughly=True)
 
     def _decode(self, stream: BinaryIO, medium: Medium) -> list[Decoded]:
@@ -50,7 +50,7 @@ class FaceEmbedder:
 
     def __init__(self, bundle: Bundle, threads: int, located: Located) -> None:
         self._located = located
-        self._finder, self.threads = bundle.face_finder(callers=threads), threads
+        self._finder, self.threads = bundle.face_finder(callers=_callers(bundle, threads)), threads
 
     def embed(self, stream: BinaryIO, medium: Medium) -> list[FoundFace] | Failure:
         if (known := self._located.pop(_key(stream), None) if self._located else None) == []:
@@ -68,6 +68,11 @@ class FaceEmbedder:
 
     def close(self) -> None:
         """Nobody waits for longer than one photo takes."""
+
+
+def _callers(bundle: Bundle, threads: int) -> int:
+    """ONNX Runtime takes any number, and for one plans its memory, which small graphs repay."""
+    return 1 if all(part.graph.runtime.runs_onnx for part in bundle.parts.values()) else threads
 
 
 def _key(stream: BinaryIO) -> int:

@@ -18,7 +18,7 @@ from cookbook.backends.graph import Arrays, Graph
 from cookbook.backends.layers import slowest_operator
 from cookbook.bundle.bundle import EXTRAS, Bundle
 from cookbook.bundle.parts import write_network_probes, write_search_probes
-from cookbook.bundle.snapshot import NETWORK, SearchSnapshot
+from cookbook.bundle.snapshot import NETWORK, FaceSnapshot, SearchSnapshot
 from cookbook.bundle.writing import check_replaceable, writing_bundle
 from cookbook.core.display import Blocks, Report, Table
 from cookbook.core.errors import (
@@ -191,7 +191,9 @@ def quantize(
         raise InputError("Labels are for a classifier, and captions for photo search.", "Give one.")
     check_replaceable(folder := to_path(out).resolve())
     plot_file = _checked_plot(to_path(plot).resolve(), folder, max_drop) if plot else None
-    source = load(bundle)
+    if isinstance((source := load(bundle)).snapshot, FaceSnapshot):
+        fix = "Quantize an embedder alone, and put it in with: cookbook build faces --embedder"
+        raise InputError("A faces bundle is not quantized as a whole.", fix)
     if folder == source.folder.resolve():
         raise InputError(f"The float bundle {folder} would be lost.", "Choose another --out.")
     graphs, answers = float_graphs(source), captions or labels

@@ -242,7 +242,8 @@ def test_bad_input_changes_nothing(cli, album, groups, id_of, tiny_bundle):
     ):
         assert said in cli.refuses("people", *words)
     assert "no face detector" in cli.refuses("index", "--faces-bundle", tiny_bundle.folder)
-    assert "is for faces" in cli.refuses("index", "--bundle", "faces")
+    assert "is a face model" in cli.refuses("index", "--bundle", "faces")
+    assert "--embedder" in cli.refuses("quantize", "faces", "--calibration", album, "--out", "x")
     assert groups() == before
 
 
