@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from cookbook.backends.agreement import measure_agreement, replay_tolerance, tolerance_for
 from cookbook.backends.graph import Arrays, Graph, Runner, unit_vector
@@ -174,6 +174,8 @@ def _tower_inputs(raw: NDArray[Any], encoding: Preprocessing | Tokenizer) -> lis
 
 def _draw_house(preprocessing: Preprocessing, sky: str) -> Pixels:
     """Draw a probe, so that a bundle holds nobody's photo. Noise would be a less steady input."""
+    from PIL import ImageDraw  # it loads FreeType, and only a build draws
+
     picture = Image.new("RGB", (400, 400), sky)
     draw = ImageDraw.Draw(picture)
     draw.rectangle((0, 290, 400, 400), "forestgreen")

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
-import sentencepiece
 from numpy.typing import NDArray
 
 from cookbook.core.errors import InputError
@@ -42,6 +41,8 @@ class Tokens:
 
 class _SentencePieces:
     def __init__(self, file: bytes) -> None:
+        import sentencepiece  # indexing never needs it
+
         self._model = sentencepiece.SentencePieceProcessor(model_proto=file)
 
     def encode(self, text: str) -> list[int]:

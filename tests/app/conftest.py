@@ -1,3 +1,4 @@
+import os
 import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -38,8 +39,22 @@ def build(request, tmp_path_factory):
     linking = [f"-L{folder}", "-ledge_search", f"-Wl,-rpath,{folder},-rpath-link,{folder}"]
     source = Path(__file__).with_name("driver.c")
     run([*compiler, "-std=c99", "-Wall", "-Werror", f"-I{folder}", source, "-o", program, *linking])
-    before = EMULATOR if variant == "aarch64" else ()
+    before = _emulator(program.parent) if variant == "aarch64" else ()
     return Build(variant, folder, [*before, program], [*before, folder / "edge-search"])
+
+
+def _emulator(root):
+    """A phone's core. QEMU 7 computes int8 wrongly with SME, which its default core has.
+
+    It also shows the host's /proc/cpuinfo, on which ONNX Runtime crashes.
+    """
+    *command, libraries = EMULATOR
+    (root / "lib").symlink_to(Path(libraries, "lib"))
+    (root / "proc").mkdir()
+    core = "CPU implementer: 0x41\nCPU architecture: 8\nCPU variant: 0x0\nCPU part: 0xd0b\n"
+    cores = (f"processor: {number}\n{core}CPU revision: 0\n\n" for number in range(os.cpu_count()))
+    (root / "proc" / "cpuinfo").write_text("".join(cores))
+    return [*command, root, "-cpu", "cortex-a76"]
 
 
 class Driver:

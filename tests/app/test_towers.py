@@ -74,10 +74,8 @@ def test_the_real_bundle_agrees_on_all_captions_letters_and_photos(
     words = ["".join(f"{c}Σ " for c in letters[at : at + 6]) for at in range(0, len(letters), 6)]
     assert len(captions) >= 10_000
     assert_tokens_agree(driver := start(default_bundle), default_bundle, AWKWARD + captions + words)
-    if build.variant == "aarch64":  # emulating the real towers takes many minutes
-        return
-    demo, cosines = demo_captions(), []
-    for photo, caption in zip(demo.photos[:24], demo.captions, strict=False):
+    demo, cosines, count = demo_captions(), [], 2 if build.variant == "aarch64" else 24
+    for photo, caption in zip(demo.photos[:count], demo.captions, strict=False):
         pixels = np.asarray(Image.open(photo).convert("RGB"))
         cosines.append(embed(driver, pixels, tmp_path) @ default_bundle.predict(pixels))
         cosines.append(driver("text", caption.encode().hex()) @ default_bundle.predict(caption))
@@ -99,6 +97,12 @@ def test_vectors_are_pythons(start, tiny_bundle, tmp_path, settings):
         found = embed(driver, pixels, tmp_path, padding=seed % 2 * 5)
         assert found == pytest.approx(bundle.predict(pixels), abs=1e-5)
     assert driver("text", b"A cat".hex()) == pytest.approx(bundle.predict("A cat"), abs=1e-5)
+
+
+def test_int8_vectors_are_pythons(start, tiny_int8_bundle, tmp_path):
+    driver, pixels = start(tiny_int8_bundle), np.asarray(picture(0))
+    assert embed(driver, pixels, tmp_path) @ tiny_int8_bundle.predict(pixels) >= 0.999
+    assert driver("text", b"A cat".hex()) @ tiny_int8_bundle.predict("A cat") >= 0.999
 
 
 @pytest.mark.parametrize("release", [1, 2])

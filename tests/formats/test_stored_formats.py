@@ -16,6 +16,7 @@ from cookbook.backends.agreement import LIMITS, measure_agreement
 from cookbook.bundle.bundle import Bundle
 from cookbook.bundle.snapshot import IDENTITIES
 from cookbook.core.files import file_digest
+from cookbook.photos.faces.store import opened_faces
 from cookbook.photos.library.folder import reading_library
 from cookbook.resolve import find_snapshot
 
@@ -120,6 +121,18 @@ def test_the_format_3_library_opens_whole(cli, library):
     assert status["damage"] == []
     with reading_library(library) as opened:
         assert opened.store.rows("SELECT rowid FROM words WHERE words MATCH 'garda'")
+
+
+def test_face_data_1_keeps_its_names_and_what_was_hidden(cli, library):
+    """Its faces are made up, and it has no bundle."""
+    shutil.copytree((stored := Path(__file__).parent / "3") / "library", library)
+    (library / "faces").mkdir()
+    shutil.copy(stored / "faces.sqlite", library / "faces")
+    people = cli.json("people", "--hidden")["people"]
+    found = [(person["name"], person["hidden"], len(person["faces"])) for person in people]
+    assert found == [("Ada", False, 2), (None, True, 1)]
+    with opened_faces(library) as store:
+        store.verify()
 
 
 @pytest.mark.parametrize("name", ["onnx", "ncnn", "mnn", "tflite"])

@@ -33,7 +33,9 @@ class LocatingEmbedder(LocalEmbedder):
     def __init__(self, bundle: Bundle, threads: int, faces: Bundle, located: Located) -> None:
         super().__init__(bundle, threads)
         snapshot, self._located = faces.face_snapshot, located
-        self._detector = FaceDetector(snapshot, faces.part("detector").open(1, _callers(faces, threads)))
+        self._detector = FaceDetector(
+            snapshot, faces.part("detector").open(1, _callers(faces, threads))
+        )
         self._also = Bounded(round(_SIDE_FOR_TILES * snapshot.detection.scan_side), roughly=True)
 
     def _decode(self, stream: BinaryIO, medium: Medium) -> list[Decoded]:

@@ -19,12 +19,13 @@ Edge = tuple[float, int, int]  # the mean squared distance between two groups, a
 
 _END: Edge = (math.inf, 0, 0)
 _NEIGHBOURS = 10
-_EXACT_UP_TO = 2000  # groups that ask. More of them repay building a graph index
+_BLOCK = 4096  # groups that ask. More of them repay building a graph index
 _LINKS, _BUILD_EFFORT, _SEARCH_EFFORT = 12, 40, 24
 _CHUNK = 4096
 # One face's distance is noisy and two large groups' is not, and their wrong merge costs the most.
 # So the squared limit shrinks by up to this share, as the smaller group grows.
 _CAUTION = 0.2
+_SURE = 0.8  # of the limit. Up to here, merging by blocks changed no score on real faces
 
 
 def group_faces(
@@ -48,10 +49,16 @@ def group_faces(
     identities = np.zeros((count, 0), np.int64) if identities is None else identities
     groups = _Groups(vectors, numbers, identities)
     asking = np.unique(numbers if is_new is None else numbers[is_new])
+    if len(asking) > _BLOCK:
+        # Within a block, all stays in the CPU's cache. Only sure merges are made there, as a face's
+        # nearest may be in another. A library's few main people then leave few groups to index.
+        sure = (_SURE * limit) ** 2
+        for block in np.array_split(asking, -(-len(asking) // _BLOCK)):
+            groups.merge_along(groups.neighbours(block, block, sure), sure)
+        asking = np.unique([groups.root(number) for number in asking.tolist()])
     while len(asking):
-        parts = groups.neighbours(asking, limit**2)
-        grown = [group for edges in parts for group in groups.merge_along(edges, limit**2)]
-        asking = np.unique(np.array(grown, np.int64))
+        grown = groups.merge_along(groups.neighbours(asking, groups.alive(), limit**2), limit**2)
+        asking = np.array(sorted(grown), np.int64)
     return np.array([groups.root(number) for number in numbers.tolist()])
 
 
@@ -78,36 +85,32 @@ class _Groups:
             group = parents[group]
         return group
 
-    def neighbours(self, asking: Numbers, most: float) -> Iterator[Iterator[Edge]]:
-        """Yield the edges from each asking group to its nearest, the shortest first.
+    def alive(self) -> Numbers:
+        return np.flatnonzero(np.arange(len(self._parents)) == self._parents)
 
-        They come a connected part of the graph at a time, which keeps the merging in the cache.
-        """
-        alive = np.flatnonzero(np.arange(len(self._parents)) == self._parents)
-        variances, found = np.array(self._variances, np.float32), []
-        index = self._index(alive, np.sqrt(variances), exact=len(asking) <= _EXACT_UP_TO)
+    def neighbours(self, asking: Numbers, among: Numbers, most: float) -> Iterator[Edge]:
+        """Yield the edges from each asking group to its nearest, the shortest first."""
+        index, found = self._index(among, exact=len(asking) <= _BLOCK), []
         for own in _chunks(asking):
             queries = np.pad(self._centres[own], ((0, 0), (0, index.d - self._centres.shape[1])))
             squares, rows = index.search(queries, _NEIGHBOURS + 1)
-            squares += variances[own, None]
-            at, rank = np.nonzero((rows >= 0) & (squares <= most) & (alive[rows] != own[:, None]))
-            found.append((squares[at, rank], own[at], alive[rows[at, rank]]))
+            squares += self._variances_of(own)[:, None]
+            at, rank = np.nonzero((rows >= 0) & (squares <= most) & (among[rows] != own[:, None]))
+            found.append((squares[at, rank], own[at], among[rows[at, rank]]))
         del index
         squares, a, b = map(np.concatenate, zip(*found, strict=True))
-        _, once = np.unique(np.minimum(a, b) * len(variances) + np.maximum(a, b), return_index=True)
-        parts = _connected_parts(a[once], b[once], len(variances))
-        order = np.lexsort((squares[once], parts))
+        pairs = np.minimum(a, b) * len(self._parents) + np.maximum(a, b)
+        _, once = np.unique(pairs, return_index=True)
+        for some in _chunks(once[np.argsort(squares[once], kind="stable")]):
+            yield from zip(*(column[some].tolist() for column in (squares, a, b)), strict=True)
 
-        def edges(rows: Numbers) -> Iterator[Edge]:
-            for some in _chunks(rows):
-                yield from zip(*(column[some].tolist() for column in (squares, a, b)), strict=True)
+    def _variances_of(self, groups: Numbers) -> Floats:
+        return np.array([self._variances[group] for group in groups.tolist()], np.float32)
 
-        yield from map(edges, np.split(once[order], np.flatnonzero(np.diff(parts[order])) + 1))
-
-    def _index(self, groups: Numbers, spreads: Floats, *, exact: bool) -> faiss.Index:
+    def _index(self, groups: Numbers, *, exact: bool) -> faiss.Index:
         def points(some: Numbers) -> Floats:
             # With its spread as one more coordinate, a group's variance counts in its distance.
-            rows = np.column_stack([self._centres[some], spreads[some]])
+            rows = np.column_stack([self._centres[some], np.sqrt(self._variances_of(some))])
             return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
 
         width = self._centres.shape[1] // 16 * 16 + 16  # which faiss's quick kernels need
@@ -158,17 +161,6 @@ class _Groups:
             self._identities[a] = [*map(max, known, self._identities.get(a, known))]
         self._parents[b] = a
         return a
-
-
-def _connected_parts(a: Numbers, b: Numbers, count: int) -> Numbers:
-    """Return, for each edge, the lowest node that it is connected to."""
-    lowest = np.arange(count)
-    while (lowest[a] != lowest[b]).any():
-        ends = lowest[a], lowest[b]
-        np.minimum.at(lowest, np.maximum(*ends), np.minimum(*ends))
-        while (lowest != lowest[lowest]).any():
-            lowest = lowest[lowest]
-    return lowest[a]
 
 
 def _chunks(numbers: Numbers) -> list[Numbers]:

@@ -73,19 +73,13 @@ class FaceStage:
     ) -> None:
         with opened_faces(library.folder, write=True) as store:
             upgrade, bundle = store.setting("upgrade"), self._in_use
-            snapshot, counts.faces = bundle.snapshot, 0
-            version, state = snapshot.feature_version, f"{bundle.id} {library.active().revision}"
-            photos = (
-                []
-                if store.setting("scanned") == state
-                else unscanned(library.store, store, version)
-            )
-            is_whole = True
-            if photos:
+            version = bundle.snapshot.feature_version
+            state, counts.faces, is_whole = f"{bundle.id} {library.active().revision}", 0, True
+            is_current = store.setting("scanned") == state
+            if not is_current and (photos := unscanned(library.store, store, version)):
                 store.verify()
-                with open_embedder(
-                    bundle, partial(FaceEmbedder, located=self._located)
-                ) as embedder:
+                kind = partial(FaceEmbedder, located=self._located)
+                with open_embedder(bundle, kind) as embedder:
                     scans = _scans(library.store, photos, embedder)
                     counts.faces, is_whole = _record(store, version, scans, embedder)
             with store.transaction(write=True):
@@ -94,7 +88,7 @@ class FaceStage:
                     store.put_setting("bundle_id", bundle.id)
                     store.put_setting("upgrade", "")
                 _bring_people_up_to_date(library.store, store, bundle, anew=bool(upgrade))
-                if is_whole and store.setting("scanned") != state:
+                if is_whole and not is_current:
                     store.put_setting("scanned", state)
         for folder in bundle_copies(library.folder / FOLDER):
             if folder.name != bundle.id:

@@ -49,7 +49,8 @@ def test_given_groups_stay_whole_and_identities_stay_apart(seed):
         assert not found[~together(column) & np.outer(column, column).astype(bool)].any()
 
 
-def test_many_faces_are_grouped_on_the_graph_and_new_ones_join():
+def test_many_faces_are_grouped_in_blocks_and_on_the_graph_and_new_ones_join(monkeypatch):
+    monkeypatch.setattr(grouping, "_BLOCK", 500)
     vectors, people = made_up_faces(3000)
     groups = group_faces(vectors[:2900], 0.53)
     start, is_new = np.append(groups, -1 - np.arange(100)), np.arange(3000) >= 2900
