@@ -66,14 +66,15 @@ def test_each_field_moves_just_its_identities_and_has_its_effect(base, key, data
             assert set(change.effects) == outcome.effects
 
 
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 @pytest.mark.parametrize(
     "key", [key for key in declared(FaceSnapshot) if key.startswith(("det", "emb", "ali", "mat"))]
 )
 def test_a_faces_field_costs_a_reindex_just_where_it_moves_the_version(key):
     def replaced(section, name, *inner):
         value = getattr(section, name)
-        value = replaced(value, *inner) if inner else None if value is not None else True
-        return section.model_copy(update={name: value})
+        other = value[1:] if isinstance(value, tuple) else True if value is None else None
+        return section.model_copy(update={name: replaced(value, *inner) if inner else other})
 
     if ".quantization." in key or ".correction." in key:
         assert (

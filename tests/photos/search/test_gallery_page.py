@@ -32,7 +32,7 @@ def test_the_gallery_in_a_browser(cli, album, page, tmp_path, width):
     assert HOSTILE in page.locator("figure.miss").inner_text()
     assert "海边.jpg" in page.locator("figure.miss").inner_text()
     sizes = page.evaluate("[...document.images].map(i => [i.naturalWidth, i.naturalHeight])")
-    assert sizes == [[360, 240]] * 2
+    assert sizes == [[96, 64]] * 2  # never enlarged
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.locator("a.frame").first.click()
     page.wait_for_function("document.images.length == 1 && document.images[0].naturalWidth == 96")

@@ -103,7 +103,9 @@ def test_a_search_reads_and_imports_no_more_than_it_needs(cli, album, library):
     (copy,) = library.glob("bundles/*")
     flip_byte(copy / "image.onnx.data")
     assert cli.json("search", "a cat")["hits"]
-    assert "image.onnx.data does not match" in cli.refuses("search", "--like", album / "1.jpg")
+    assert cli.json("search", "--like", album / "1.jpg")["hits"]  # its vector is stored
+    outside = write_photo(album.parent / "outside.jpg", 77)
+    assert "image.onnx.data does not match" in cli.refuses("search", "--like", outside)
     for name in ("text.onnx.data", "tokenizer.model", "snapshot.json"):
         flip_byte(copy / name)
         assert f"{name} does not match" in cli.refuses("search", "a cat")
