@@ -53,7 +53,7 @@ def group_faces(
         # Within a block, all stays in the CPU's cache. Only sure merges are made there, as a face's
         # nearest may be in another. A library's few main people then leave few groups to index.
         sure = (_SURE * limit) ** 2
-        for block in np.array_split(asking, -(-len(asking) // _BLOCK)):
+        for block in groups.blocks(asking):
             groups.merge_along(groups.neighbours(block, block, sure), sure)
         asking = np.unique([groups.root(number) for number in asking.tolist()])
     while len(asking):
@@ -87,6 +87,14 @@ class _Groups:
 
     def alive(self) -> Numbers:
         return np.flatnonzero(np.arange(len(self._parents)) == self._parents)
+
+    def blocks(self, groups: Numbers) -> list[Numbers]:
+        """Cut across the widest direction, again and again, so that near groups share a block."""
+        if len(groups) <= _BLOCK:
+            return [groups]
+        axis = _widest(self._centres[groups[:: 1 + len(groups) // _BLOCK]])
+        ordered = groups[np.argsort((self._centres @ axis)[groups], kind="stable")]
+        return [block for half in np.array_split(ordered, 2) for block in self.blocks(half)]
 
     def neighbours(self, asking: Numbers, among: Numbers, most: float) -> Iterator[Edge]:
         """Yield the edges from each asking group to its nearest, the shortest first."""
@@ -167,11 +175,15 @@ def _chunks(numbers: Numbers) -> list[Numbers]:
     return np.split(numbers, range(_CHUNK, len(numbers), _CHUNK))
 
 
+def _widest(vectors: Floats) -> Floats:
+    centred = vectors - vectors.mean(axis=0)
+    return np.asarray(np.linalg.eigh(centred.T @ centred)[1][:, -1])
+
+
 def halves(vectors: Floats) -> NDArray[np.bool_]:
     """Mark the smaller of the two clusters that these faces fall into."""
     far = np.linalg.norm(vectors - vectors.mean(axis=0), axis=1).argmax()
-    centred = vectors - vectors.mean(axis=0)
-    side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+    side = (vectors - vectors.mean(axis=0)) @ _widest(vectors) > 0
     for _ in range(10):
         if side.all() or not side.any():
             return np.asarray(np.arange(len(vectors)) == far)
