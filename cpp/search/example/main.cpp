@@ -148,7 +148,8 @@ void search(const char* bundle_folder, const char* folder, const char* sentence)
 
 int main(int count, char** words) {
 #ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);  // or it keeps freed weights and pictures, for each thread
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);  // or it keeps freed weights and pictures
+    mallopt(M_ARENA_MAX, 1);             // so that the workers reuse what the text tower freed
 #endif
     try {
         if (count != 4) throw std::runtime_error("Use: edge-search BUNDLE FOLDER SENTENCE");
