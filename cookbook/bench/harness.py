@@ -137,13 +137,14 @@ def _check(command: Sequence[str], status: int, log: bytes) -> None:
 def compare(case: str, peer: str, ours_ms: list[float], peer_ms: list[float]) -> Row:
     """Return a row from each side's time in each round. A ratio never spans two rounds."""
     ratios = [theirs / ours for ours, theirs in zip(ours_ms, peer_ms, strict=True)]
+    digits = 2 if min(ratios) >= 1 else 3  # a small ratio is read as its inverse
     return {
         "case": case,
         "peer": peer,
         "ours_ms": round(median(ours_ms), 3),
         "peer_ms": round(median(peer_ms), 3),
-        "speedup": round(median(ratios), 2),
-        "speedup_range": [round(min(ratios), 2), round(max(ratios), 2)],
+        "speedup": round(median(ratios), digits),
+        "speedup_range": [round(min(ratios), digits), round(max(ratios), digits)],
     }
 
 

@@ -187,7 +187,7 @@ class Gallery:
 
 
 class Scan:
-    """One query against any number of choices of a gallery's rows. The codes are read once."""
+    """One query against any choices of a gallery's rows, each ascending. Codes are read once."""
 
     def __init__(self, gallery: Gallery, query: Floats) -> None:
         self._gallery, self._query = gallery, gallery._unit_query(query)
@@ -197,7 +197,7 @@ class Scan:
         if len(rows) <= k:
             return rows
         if self._reads_codes(rows):
-            ceilings = self._ceilings[rows]
+            ceilings = self._ceilings_of(rows)
             highest = rows[ceilings >= np.partition(ceilings, -k)[-k]][:k]
             bar = self._exact(highest).min() if len(highest) == k else -np.inf
             rows = rows[~(ceilings < bar)]
@@ -206,7 +206,7 @@ class Scan:
     def at_least(self, rows: NDArray[np.int64], cosine: float) -> NDArray[np.int64]:
         sure = np.empty(0, np.int64)
         if self._reads_codes(rows):
-            rows = rows[self._ceilings[rows] >= cosine]
+            rows = rows[self._ceilings_of(rows) >= cosine]
             # A score lies as far below its estimate as above it, at most.
             floors = self._ceilings[rows] - 2 * self._gallery._rows.residuals[rows] - _FLOOR_SLACK
             sure, rows = rows[floors >= cosine], rows[floors < cosine]
@@ -228,6 +228,9 @@ class Scan:
 
     def _exact(self, rows: NDArray[np.int64]) -> Floats:
         return self._gallery._cosines(rows, self._query)
+
+    def _ceilings_of(self, rows: NDArray[np.int64]) -> Floats:
+        return self._ceilings if len(rows) == len(self._gallery) else self._ceilings[rows]
 
     @cached_property
     def _ceilings(self) -> Floats:

@@ -120,26 +120,25 @@ class Answering:
     @cached_property
     def _matching(self) -> Ids:
         """The labels that meet the conditions, and whose content is not weak or was written."""
-        fits, text = self._matches.fits, self.vectors.text
+        fits, text, owners = self._matches.fits, self.vectors.text, self.pool.owners
         if self._direction is None:
             labels = distinct(self._newest[fits[self._newest]])
+        elif text is None:
+            labels = np.flatnonzero(self.pool.is_stored & fits[owners])
         else:
-            labels = np.flatnonzero(self.pool.is_stored & fits[self.pool.owners])
-        if text is not None:
             model = self.snapshot.model
             least = (self.snapshot.thresholds.fair_match - model.logit_bias) / model.logit_scale
             drawing = self._drawing if self.vectors.example is None else Drawing(self.pool, text)
-            is_match = self._written[self.pool.owners]
-            is_match[drawing.at_least(fits & ~self._written, least, roughly=bool(fits.all()))] = (
-                True
-            )
-            labels = labels[is_match[labels]]
+            shown = drawing.at_least(fits & ~self._written, least, roughly=bool(fits.all()))
+            is_match = self.pool.is_stored & (fits & self._written)[owners]
+            is_match[shown] = True
+            labels = np.flatnonzero(is_match)
         return labels[~self._shows_avoided(labels)]
 
     @cached_property
     def _written(self) -> Mask:
-        written: Mask = self._matches.words.whole & self._uses_words
-        return written
+        whole: Mask = self._matches.words.whole
+        return whole if self._uses_words else np.zeros_like(whole)
 
     def _candidates(self, count: int) -> Ids:
         """Return the best of each group that fits equally well, so that none cuts another's."""
@@ -285,7 +284,7 @@ class Answering:
     def _others(self, photo_id: int) -> list[str]:
         """Return the other files that this hit stands for."""
         pool, matches = self.pool, self._matches
-        if not self._stacked[photo_id]:
+        if not pool.is_stacked[photo_id]:
             return []
         shots = [photo_id]
         if self._stacks_bursts:
@@ -299,14 +298,6 @@ class Answering:
         ]
         files = (file_on_disk(self.store.photos(member)) for member in (*shots[1:], *beside))
         return sorted(file.path for file in files if file)
-
-    @cached_property
-    def _stacked(self) -> Mask:
-        stacked = np.zeros(len(self.pool.owners), bool)
-        for leaders in (self.pool.owners, self.pool.bursts):
-            (members,) = np.nonzero(leaders != np.arange(len(leaders)))
-            stacked[members] = stacked[leaders[members]] = True
-        return stacked
 
     def _file_of(self, photo_id: int) -> Photo | None:
         if photo_id not in self._files:

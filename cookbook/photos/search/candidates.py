@@ -10,6 +10,19 @@ from cookbook.vectors.gallery import Scan
 from cookbook.vectors.gallery_file import Mapped
 
 
+class _Rows:
+    """One gallery's rows, and the photos that they stand for."""
+
+    def __init__(self, labels: Ids, owners: Ids, is_stored: Mask) -> None:
+        self.labels, self._owners, self.is_stored = labels, owners[labels], is_stored[labels]
+        self._stored = np.flatnonzero(self.is_stored)
+
+    def among(self, photos: Mask) -> Ids:
+        if photos.all():  # as for most sentences
+            return self._stored
+        return np.flatnonzero(photos[self._owners] & self.is_stored)
+
+
 class Pool:
     """The galleries, and how their rows make up hits. Each array has an entry for each photo id."""
 
@@ -35,6 +48,11 @@ class Pool:
         self.is_stored[
             galleries[0].labels if is_current else store.searchable_ids(feature_version)
         ] = True
+        self.rows = [_Rows(part.labels, self.owners, self.is_stored) for part in galleries]
+        self.is_stacked = np.zeros(size, bool)
+        for leaders in (self.owners, self.bursts):
+            members = np.flatnonzero(leaders != ids)
+            self.is_stacked[members] = self.is_stacked[leaders[members]] = True
 
     def __len__(self) -> int:
         return sum(len(part.labels) for part in self.galleries)
@@ -55,32 +73,26 @@ class Drawing:
 
     def __init__(self, pool: Pool, vector: Floats) -> None:
         self._parts = [
-            (
-                part.labels,
-                pool.owners[part.labels],
-                pool.is_stored[part.labels],
-                Scan(part.gallery, vector),
-            )
-            for part in pool.galleries
+            (rows, Scan(part.gallery, vector))
+            for rows, part in zip(pool.rows, pool.galleries, strict=True)
         ]
 
     def best(self, among: Mask, count: int, *, roughly: bool = False) -> Ids:
         """With `roughly`, an approximate index may choose them, from all that are stored."""
         found = []
-        for labels, owners, is_stored, scan in self._parts:
-            chosen = among[owners] & is_stored
+        for rows, scan in self._parts:
             if roughly and scan.is_approximate:
-                rows = scan.shortlisted(count)
-                found.append(labels[rows[is_stored[rows]]])
+                listed = scan.shortlisted(count)
+                found.append(rows.labels[listed[rows.is_stored[listed]]])
             else:
-                found.append(labels[scan.best(np.flatnonzero(chosen), count)])
+                found.append(rows.labels[scan.best(rows.among(among), count)])
         return np.concatenate(found)
 
     def at_least(self, among: Mask, cosine: float, *, roughly: bool = False) -> Ids:
         found = []
-        for labels, owners, is_stored, scan in self._parts:
-            rows = np.flatnonzero(among[owners] & is_stored)
+        for rows, scan in self._parts:
+            chosen = rows.among(among)
             if roughly and scan.is_approximate:
-                rows = np.intersect1d(rows, scan.shortlisted_down_to(cosine))
-            found.append(labels[scan.at_least(rows, cosine)])
+                chosen = np.intersect1d(chosen, scan.shortlisted_down_to(cosine))
+            found.append(rows.labels[scan.at_least(chosen, cosine)])
         return np.concatenate(found)

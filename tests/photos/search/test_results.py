@@ -123,11 +123,11 @@ def test_a_probe_runs_once_for_a_bundle_a_runtime_and_a_cpu(album, library, monk
         assert len(opened) == count
 
 
-@given(st.integers(0, 99), st.integers(1, 30), st.floats(-0.5, 0.5))
-def test_a_scan_among_some_rows_is_exact(seed, k, least):
+@given(st.integers(0, 99), st.integers(1, 30), st.floats(-0.5, 0.5), st.sampled_from([0.6, 1]))
+def test_a_scan_among_some_rows_is_exact(seed, k, least, share):
     random = np.random.default_rng(seed)
     vectors, query = random.normal(size=(3000, 24)) + 0.3, random.normal(size=24)
-    rows, stored = np.flatnonzero(random.random(3000) < 0.6), Gallery(vectors)
+    rows, stored = np.flatnonzero(random.random(3000) < share), Gallery(vectors)
     scan, cosines = gallery.Scan(stored, query), stored._cosines(rows, query)
     assert list(scan.best(rows, k)) == list(rows[np.argsort(-cosines, kind="stable")[:k]])
     assert sorted(scan.at_least(rows, least)) == list(rows[cosines >= least])
