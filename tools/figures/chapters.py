@@ -48,7 +48,8 @@ def thresholds(found: BaseSnapshot) -> str:
     columns += ["the first's FAR, % at that", "its own FRR, % at that"]
     lines = [[f"`{name}`", *map(row.get, columns)] for name, row in found["carried"].items()]
     head = (
-        "Features|False accepts|False rejects|At its own threshold: accepts of `faces`|Its rejects"
+        "Features|False accepts|False rejects|False accepts of `faces` at this row's threshold|"
+        "This row's false rejects at it"
     )
     eer = estimate(found["rates"]["eer"], digits=2)
     return f"{table(head, lines)}\n\nBy cosine, the equal error rate of `faces` on all 40 is {eer}."
