@@ -1,7 +1,6 @@
 """The stage of indexing that finds faces: resumable, versioned, and also on a cluster."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,7 +21,7 @@ from cookbook.photos.faces.store import FOLDER, IN_USE, FaceStore, has_faces, op
 from cookbook.photos.faces.tags import refresh_tags
 from cookbook.photos.faces.upkeep import matching_of, own_bundle, unscanned
 from cookbook.photos.library.database import BUNDLES, bundle_copies
-from cookbook.photos.library.folder import OpenLibrary, keep_copy
+from cookbook.photos.library.folder import OpenLibrary, keep_copy, remove_copy
 from cookbook.photos.library.indexing import OpenEmbedder
 from cookbook.photos.library.reading import Embedder, Failure, stamp_of
 from cookbook.photos.library.recording import IndexCounts, deferred_interrupt
@@ -92,7 +91,7 @@ class FaceStage:
                     store.put_setting("scanned", state)
         for folder in bundle_copies(library.folder / FOLDER):
             if folder.name != bundle.id:
-                shutil.rmtree(folder)
+                remove_copy(folder)
 
 
 def _scans(

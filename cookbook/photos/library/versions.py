@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shlex
-import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from cookbook.core.errors import InputError
 from cookbook.core.progress import warn
 from cookbook.photos.library.damage import refuse_damage
 from cookbook.photos.library.database import bundle_copies
-from cookbook.photos.library.folder import THUMBNAILS, OpenLibrary
+from cookbook.photos.library.folder import THUMBNAILS, OpenLibrary, remove_copy
 from cookbook.photos.library.galleries import (
     chosen_structure,
     refresh_galleries,
@@ -75,7 +74,7 @@ def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]
     if not dry_run:
         refuse_damage(library)
         for folder in folders:  # first, because on a full disk the database needs their space
-            shutil.rmtree(folder)
+            remove_copy(folder)
         if names:
             library.store.remove_vectors(names)
             _compact(library)
