@@ -35,11 +35,16 @@ def test_tokens_equal_the_tokenizers(bundle):
 def test_int8_holds_on_chinese_captions_that_it_was_not_tuned_on(bundle, test_data):
     data = read_captions(test_data / "photos-captioned" / "captions_zh.csv")
     sample = CaptionedPhotos(data.photos[:40], data.captions[:200], data.answers[:200])
-    result = evaluate_bundle(bundle, sample, reference=True)
-    for parity in result.parity.values():
+    snapshot = find_snapshot("photo-search-multilingual")
+    unmerged = cached_bundle(
+        snapshot.changed(image_tower=snapshot.image_tower.changed(merges=None))
+    )
+    int8, shipped = (evaluate_bundle(each, sample, reference=True) for each in (unmerged, bundle))
+    for parity in int8.parity.values():
         assert parity.cosine_mean > 0.997 and parity.cosine_min > 0.98
-    assert result.tables["recall"][10].value > 80
-    assert abs(result.tables["recall_change"][10].value) <= 2
+    for result in (int8, shipped):
+        assert result.tables["recall"][10].value > 80
+        assert abs(result.tables["recall_change"][10].value) <= 2
 
 
 PEAK_OF_ONE_QUERY = """
