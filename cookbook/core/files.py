@@ -68,6 +68,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def remove_folder(path: Path) -> None:
+    """Rename it first, so that a kill leaves a draft, and never half of it under its name."""
+    shutil.rmtree(path.rename(_beside(path, PARTIAL)))
+
+
 def _swap(draft: Path, path: Path) -> None:
     if not path.exists():
         draft.rename(path)

@@ -93,7 +93,7 @@ class _Groups:
         if len(groups) <= _BLOCK:
             return [groups]
         axis = _widest(self._centres[groups[:: 1 + len(groups) // _BLOCK]])
-        ordered = groups[np.argsort((self._centres @ axis)[groups], kind="stable")]
+        ordered = groups[np.argsort(self._centres[groups] @ axis, kind="stable")]
         return [block for half in np.array_split(ordered, 2) for block in self.blocks(half)]
 
     def neighbours(self, asking: Numbers, among: Numbers, most: float) -> Iterator[Edge]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cookbook.bundle.bundle import Bundle
+from cookbook.core.files import remove_folder
 from cookbook.core.processes import parallel_map
 from cookbook.core.progress import announce, track, warn
 from cookbook.core.text import counted
@@ -21,7 +22,7 @@ from cookbook.photos.faces.store import FOLDER, IN_USE, FaceStore, has_faces, op
 from cookbook.photos.faces.tags import refresh_tags
 from cookbook.photos.faces.upkeep import matching_of, own_bundle, unscanned
 from cookbook.photos.library.database import BUNDLES, bundle_copies
-from cookbook.photos.library.folder import OpenLibrary, keep_copy, remove_copy
+from cookbook.photos.library.folder import OpenLibrary, keep_copy
 from cookbook.photos.library.indexing import OpenEmbedder
 from cookbook.photos.library.reading import Embedder, Failure, stamp_of
 from cookbook.photos.library.recording import IndexCounts, deferred_interrupt
@@ -91,7 +92,7 @@ class FaceStage:
                     store.put_setting("scanned", state)
         for folder in bundle_copies(library.folder / FOLDER):
             if folder.name != bundle.id:
-                remove_copy(folder)
+                remove_folder(folder)
 
 
 def _scans(

@@ -61,11 +61,6 @@ def keep_copy(bundle: "Bundle", folder: Path) -> None:
         bundle.copy_to(folder)
 
 
-def remove_copy(folder: Path) -> None:
-    """Rename it first, so that a kill leaves a draft to sweep, and never half a bundle."""
-    shutil.rmtree(folder.rename(folder.with_name(f".{folder.name}.old{PARTIAL}")))
-
-
 @contextmanager
 def reporting_damage(copy: Path) -> Iterator[None]:
     """Say how to restore the library's copy of a bundle, if it proves damaged or gone."""

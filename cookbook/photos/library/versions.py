@@ -11,10 +11,11 @@ from typing import Any
 from cookbook.bundle.snapshot import SearchSnapshot, for_search
 from cookbook.bundle.snapshot_file import FILE_IN_BUNDLE, read_snapshot, refuse_newer, save_snapshot
 from cookbook.core.errors import InputError
+from cookbook.core.files import remove_folder
 from cookbook.core.progress import warn
 from cookbook.photos.library.damage import refuse_damage
 from cookbook.photos.library.database import bundle_copies
-from cookbook.photos.library.folder import THUMBNAILS, OpenLibrary, remove_copy
+from cookbook.photos.library.folder import THUMBNAILS, OpenLibrary
 from cookbook.photos.library.galleries import (
     chosen_structure,
     refresh_galleries,
@@ -74,7 +75,7 @@ def prune_old_versions(library: OpenLibrary, *, dry_run: bool) -> dict[str, Any]
     if not dry_run:
         refuse_damage(library)
         for folder in folders:  # first, because on a full disk the database needs their space
-            remove_copy(folder)
+            remove_folder(folder)
         if names:
             library.store.remove_vectors(names)
             _compact(library)

@@ -35,10 +35,7 @@ def test_tokens_equal_the_tokenizers(bundle):
 def test_int8_holds_on_chinese_captions_that_it_was_not_tuned_on(bundle, test_data):
     data = read_captions(test_data / "photos-captioned" / "captions_zh.csv")
     sample = CaptionedPhotos(data.photos[:40], data.captions[:200], data.answers[:200])
-    snapshot = find_snapshot("photo-search-multilingual")
-    unmerged = cached_bundle(
-        snapshot.changed(image_tower=snapshot.image_tower.changed(merges=None))
-    )
+    unmerged = cached_bundle(find_snapshot("photo-search-multilingual").without_merges())
     int8, shipped = (evaluate_bundle(each, sample, reference=True) for each in (unmerged, bundle))
     for parity in int8.parity.values():
         assert parity.cosine_mean > 0.997 and parity.cosine_min > 0.98
